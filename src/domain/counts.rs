@@ -1,0 +1,160 @@
+//! The counts that a run reports, and the rules that they must keep.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    allowance::Allowance,
+    incident::{Kind, Trouble},
+    is_default, text,
+    time::Span,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Count {
+    #[default]
+    Absent,
+    Read(i64),
+    /// With the start of what was sent.
+    Unreadable(String),
+}
+
+impl Count {
+    /// Small enough that the counts of every run of a day add up without overflow.
+    const MAX: f64 = 1e13;
+
+    pub fn read(sent: &str) -> Count {
+        match sent.trim().parse::<f64>() {
+            Ok(n) if (0.0..=Count::MAX).contains(&n) && n.fract() == 0.0 => Count::Read(n as i64),
+            _ => Count::Unreadable(text::cut(sent, 60)),
+        }
+    }
+
+    pub fn number(&self) -> Option<i64> {
+        match self {
+            Count::Read(n) => Some(*n),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub total: Count,
+    pub succeeded: Count,
+    pub failed: Count,
+    pub skipped: Count,
+}
+
+impl Counts {
+    pub fn named(&mut self, name: &str) -> Option<&mut Count> {
+        match name {
+            "total" => Some(&mut self.total),
+            "succeeded" => Some(&mut self.succeeded),
+            "failed" => Some(&mut self.failed),
+            "skipped" => Some(&mut self.skipped),
+            _ => None,
+        }
+    }
+
+    /// The count that `min`, `max` and `max_drop` judge.
+    pub fn items(&self) -> &Count {
+        if self.succeeded == Count::Absent { &self.total } else { &self.succeeded }
+    }
+
+    /// `total 50, succeeded 46`, or `no count`.
+    pub fn describe(&self) -> String {
+        let named = [
+            ("total", &self.total),
+            ("succeeded", &self.succeeded),
+            ("failed", &self.failed),
+            ("skipped", &self.skipped),
+        ];
+        let describe = |(name, count): (&str, &Count)| match count {
+            Count::Absent => None,
+            Count::Read(n) => Some(format!("{name} {n}")),
+            Count::Unreadable(sent) => Some(format!("{name} \"{sent}\" (not a count)")),
+        };
+        let parts: Vec<_> = named.into_iter().filter_map(describe).collect();
+        if parts.is_empty() { "no count".into() } else { parts.join(", ") }
+    }
+}
+
+/// A monitor's `expect` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Expect {
+    #[serde(skip_serializing_if = "is_default")]
+    pub min: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_failed: Option<Allowance>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_drop: Option<Allowance>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_runtime: Option<Span>,
+}
+
+impl Expect {
+    /// The first rule that a run breaks.
+    pub fn broken_by(&self, counts: &Counts, duration: Option<Span>, baseline: &Baseline) -> Option<Trouble> {
+        if let Some(rule) =
+            self.on_failed(counts).or_else(|| sum_rule(counts)).or_else(|| self.on_items(counts, baseline))
+        {
+            return Some(Trouble::new(Kind::Count, rule, counts.describe()));
+        }
+        let (least, took) = self.min_runtime.zip(duration).filter(|(least, took)| took < least)?;
+        Some(Trouble::new(
+            Kind::Count,
+            format!("a run of at least {least}"),
+            format!("it ended after {}", took.rough()),
+        ))
+    }
+
+    fn on_failed(&self, counts: &Counts) -> Option<String> {
+        let all = counts.total.number().unwrap_or_else(|| accounted_for(counts));
+        let allowed = self.max_failed.unwrap_or(Allowance::Number(0.0));
+        (counts.failed.number()? as f64 > allowed.of(all as f64))
+            .then(|| format!("at most {allowed} of the items to fail"))
+    }
+
+    fn on_items(&self, counts: &Counts, baseline: &Baseline) -> Option<String> {
+        let items = counts.items().number();
+        if let Some(min) = self.min.filter(|min| items.is_none_or(|n| n < i64::from(*min))) {
+            return Some(format!("at least {}", text::plural(min, "item")));
+        }
+        if let Some(max) = self.max.filter(|max| items.is_none_or(|n| n.unsigned_abs() > *max)) {
+            return Some(format!("at most {}", text::plural(max, "item")));
+        }
+        let (drop, usual) = self.max_drop.zip(baseline.median())?;
+        let dropped = items.is_none_or(|n| usual - n as f64 > drop.of(usual));
+        dropped.then(|| format!("a count at most {drop} below the usual {usual}"))
+    }
+}
+
+fn accounted_for(counts: &Counts) -> i64 {
+    [&counts.succeeded, &counts.failed, &counts.skipped].into_iter().filter_map(Count::number).sum()
+}
+
+fn sum_rule(counts: &Counts) -> Option<String> {
+    let (total, _) = counts.total.number().zip(counts.succeeded.number())?;
+    (total != accounted_for(counts)).then(|| "total to equal succeeded + failed + skipped".into())
+}
+
+/// The counts of the last 20 good runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Baseline(Vec<i64>);
+
+impl Baseline {
+    pub fn add(&mut self, count: i64) {
+        self.0.push(count);
+        self.0.drain(..self.0.len().saturating_sub(20));
+    }
+
+    fn median(&self) -> Option<f64> {
+        let mut sorted = self.0.clone();
+        sorted.sort_unstable();
+        let n = sorted.len();
+        (n >= 5).then(|| (sorted[(n - 1) / 2] + sorted[n / 2]) as f64 / 2.0)
+    }
+}

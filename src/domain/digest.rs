@@ -1,0 +1,89 @@
+//! The daily digest: its figures, and the alert that it becomes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    alert::{Alert, Event},
+    run::Figures,
+    text,
+    time::{Span, Time, Zone},
+};
+
+/// A letter that has waited this long is escalated.
+pub const ESCALATE_AFTER: Span = Span::days(3);
+/// How many lines each list keeps.
+pub const LISTED: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub dead_letters: Letters,
+    pub open_incidents: Listing,
+    pub repeating_errors: Listing,
+    pub worse_than_last_week: Listing,
+    /// Names that were pinged with the right token, and that no monitor has.
+    pub unknown_monitors: Listing,
+    pub monitors: usize,
+    pub checks: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Letters {
+    pub waiting: i64,
+    pub added_24h: i64,
+    pub older_than_3d: i64,
+    pub older_than_7d: i64,
+    pub patterns: Listing,
+}
+
+/// The first lines of a list, and its length.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub count: usize,
+    pub lines: Vec<String>,
+}
+
+impl Listing {
+    pub fn add(&mut self, line: impl FnOnce() -> String) {
+        self.count += 1;
+        if self.lines.len() < LISTED {
+            self.lines.push(text::cut(&line(), 280));
+        }
+    }
+
+    pub fn shown(&self) -> Vec<String> {
+        text::first_of(self.lines.iter().cloned(), LISTED, self.count)
+    }
+}
+
+/// How a monitor's `week` was worse than the one `before`, if it was by enough to matter.
+pub fn worsening(week: &Figures, before: &Figures) -> Option<String> {
+    let rates = before.success_rate().zip(week.success_rate()).filter(|(was, is)| was - is >= 0.05);
+    let slower = |(was, is): &(Span, Span)| *is * 2 >= *was * 3 && is.0 - was.0 >= 1000;
+    let durations = before.mean_duration().zip(week.mean_duration()).filter(slower);
+    let changes = [
+        rates.map(|(was, is)| format!("success rate {:.0}%, down from {:.0}%", is * 100.0, was * 100.0)),
+        durations.map(|(was, is)| format!("duration {}, up from {}", is.rough(), was.rough())),
+    ];
+    changes.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
+}
+
+impl Digest {
+    pub fn alert(&self, now: Time, zone: &Zone) -> Alert {
+        let letters = &self.dead_letters;
+        let lists = [&self.open_incidents, &self.repeating_errors, &self.worse_than_last_week, &self.unknown_monitors];
+        let all_well = letters.waiting == 0 && lists.iter().all(|list| list.count == 0);
+        let watching =
+            format!("Watching {} and {}.", text::plural(self.monitors, "monitor"), text::plural(self.checks, "check"));
+        Alert::new(Event::Notice, Alert::DIGEST, format!("Daily digest, {}", zone.local(now).date()), now)
+            .field("Dead letters waiting", letters.waiting.to_string())
+            .field("Added in the last 24 hours", letters.added_24h.to_string())
+            .field("Older than 3 days", letters.older_than_3d.to_string())
+            .field("Older than 7 days", letters.older_than_7d.to_string())
+            .section("Commonest failure patterns", &letters.patterns.lines)
+            .section("Open incidents", self.open_incidents.shown())
+            .section("Errors that repeat most", &self.repeating_errors.lines)
+            .section("Worse than the week before", self.worse_than_last_week.shown())
+            .section("Pinged, but no monitor has the name", self.unknown_monitors.shown())
+            .section("", [if all_well { format!("All is well. {watching}") } else { watching }])
+    }
+}

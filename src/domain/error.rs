@@ -1,0 +1,173 @@
+//! The error log: failures, and the errors that group like ones.
+
+use serde::Serialize;
+
+use super::{
+    class::{self, Class},
+    fingerprint,
+    name::Name,
+    secret::Masker,
+    text,
+    time::{Span, Time},
+};
+
+words! {
+    pub enum Status {
+        Failed = "failed",
+        Retrying = "retrying",
+        Resolved = "resolved",
+    }
+}
+
+/// What is kept of something going wrong: masked, cut to size and classed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cause {
+    pub node: String,
+    pub message: String,
+    /// What the other side said, where the message is a stock sentence.
+    pub detail: String,
+    pub http_status: Option<u16>,
+    pub class: Class,
+}
+
+impl Cause {
+    /// `code` is an HTTP status, or a word such as `ECONNRESET`.
+    pub fn new(node: &str, message: &str, detail: &str, code: &str, masker: &Masker) -> Cause {
+        let (message, detail) = (masker.head(message, 2000), masker.head(detail, 1000));
+        let given = code.trim().parse().ok().filter(|status| (100..600).contains(status));
+        let http_status = given.or_else(|| class::status_in(&message)).or_else(|| class::status_in(&detail));
+        let class = Class::of(http_status, &format!("{message}\n{detail}\n{}", text::cut(code, 100)));
+        let detail = if message.contains(&detail) { String::new() } else { detail };
+        Cause { node: masker.head(node, 200), message, detail, http_status, class }
+    }
+
+    pub fn fingerprint(&self) -> String {
+        fingerprint::of_message(&format!("{}\n{}", self.class, self.node), self.http_status, &self.message)
+    }
+}
+
+/// One failed execution, as it is reported.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub workflow: Name,
+    pub cause: Cause,
+    /// Tells this execution from every other of its workflow, by whatever road it arrives.
+    pub execution: Option<String>,
+    /// The `execution` of the sub-workflow whose failure this only passes on.
+    pub passes_on: Option<String>,
+    pub is_retry: bool,
+    pub url: Option<String>,
+    pub at: Time,
+}
+
+/// A group of like failures.
+#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow)]
+pub struct LoggedError {
+    pub id: i64,
+    #[serde(skip)]
+    pub subject_id: i64,
+    pub workflow: String,
+    #[serde(skip)]
+    pub fingerprint: String,
+    pub node: String,
+    /// The message, detail, status and address are the latest failure's.
+    pub message: String,
+    pub detail: String,
+    pub http_status: Option<i64>,
+    pub url: Option<String>,
+    pub class: Class,
+    pub count: i64,
+    pub retry_count: i64,
+    pub status: Status,
+    pub notes: String,
+    pub first_seen_at: Time,
+    pub last_seen_at: Time,
+    #[serde(skip)]
+    pub resolved_at: Option<Time>,
+    /// Failures that people have not heard of.
+    #[serde(skip)]
+    pub untold: i64,
+    /// Absent while the error is news.
+    #[serde(skip)]
+    pub told_at: Option<Time>,
+    #[serde(skip)]
+    pub quiet: Span,
+    /// It was resolved, and its return is untold.
+    #[serde(skip)]
+    pub returned: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow)]
+pub struct Occurrence {
+    pub at: Time,
+    pub execution: Option<String>,
+    pub message: String,
+    pub url: Option<String>,
+}
+
+impl LoggedError {
+    /// An error like `failure`, which has not been counted yet.
+    pub fn like(failure: &Failure, id: i64, subject_id: i64) -> LoggedError {
+        LoggedError {
+            id,
+            subject_id,
+            workflow: failure.workflow.to_string(),
+            fingerprint: failure.cause.fingerprint(),
+            node: failure.cause.node.clone(),
+            message: String::new(),
+            detail: String::new(),
+            http_status: None,
+            url: None,
+            class: failure.cause.class,
+            count: 0,
+            retry_count: 0,
+            status: Status::Failed,
+            notes: String::new(),
+            first_seen_at: failure.at,
+            last_seen_at: failure.at,
+            resolved_at: None,
+            untold: 0,
+            told_at: None,
+            quiet: Span::ZERO,
+            returned: false,
+        }
+    }
+
+    pub fn count(&mut self, failure: &Failure, now: Time) {
+        let quiet_time_passed = |told_at: Time| now >= told_at + self.quiet || now < told_at;
+        if self.status == Status::Resolved {
+            (self.told_at, self.quiet, self.returned) = (None, Span::ZERO, true);
+        } else if self.untold == 0 && self.told_at.is_some_and(quiet_time_passed) {
+            // They had stopped coming, so the doubling starts again.
+            (self.told_at, self.quiet) = (Some(now), Span::ZERO);
+        }
+        self.set_status(Status::Failed, now);
+        self.count += 1;
+        self.untold += 1;
+        self.retry_count += i64::from(failure.is_retry);
+        self.first_seen_at = self.first_seen_at.min(failure.at);
+        if failure.at >= self.last_seen_at {
+            let Cause { message, detail, http_status, .. } = failure.cause.clone();
+            (self.message, self.detail, self.http_status) = (message, detail, http_status.map(i64::from));
+            (self.last_seen_at, self.url) = (failure.at, failure.url.clone());
+        }
+    }
+
+    pub fn set_status(&mut self, status: Status, now: Time) {
+        self.status = status;
+        self.resolved_at = (status == Status::Resolved).then_some(now);
+        if status == Status::Resolved {
+            self.untold = 0;
+        }
+    }
+
+    /// The node and the start of the message.
+    pub fn summary(&self) -> String {
+        summary(&self.node, &self.message)
+    }
+}
+
+pub fn summary(node: &str, message: &str) -> String {
+    let message = if message.is_empty() { "no error given".into() } else { text::cut(message, 200) };
+    if node.is_empty() { message } else { format!("{node}: {message}") }
+}

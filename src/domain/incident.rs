@@ -1,0 +1,108 @@
+//! What can be wrong with a subject, and the incident that records it.
+
+use serde::{Deserialize, Serialize};
+
+use super::time::Time;
+
+words! {
+    pub enum Kind {
+        Late = "late",
+        Stuck = "stuck",
+        Failed = "failed",
+        Count = "count",
+        Stale = "stale",
+        Unreachable = "unreachable",
+        Expiring = "expiring",
+        Invalid = "invalid",
+        Inactive = "inactive",
+    }
+}
+
+impl Kind {
+    /// What follows the subject's name in an alert's title.
+    pub fn predicate(self) -> &'static str {
+        match self {
+            Kind::Late => "is late",
+            Kind::Stuck => "is stuck",
+            Kind::Failed => "failed",
+            Kind::Count => "has a wrong count",
+            Kind::Stale => "is stale",
+            Kind::Unreachable => "is unreachable",
+            Kind::Expiring => "is expiring",
+            Kind::Invalid => "has an invalid schedule",
+            Kind::Inactive => "is inactive",
+        }
+    }
+}
+
+/// What is wrong, in words that stay true however late they are read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub kind: Kind,
+    pub expected: String,
+    pub seen: String,
+    /// Advice, or circumstances.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The end of the run's log.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub log: String,
+    /// The error log speaks for this failure, so the incident adds only its recovery.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub logged: bool,
+}
+
+impl Trouble {
+    pub fn new(kind: Kind, expected: impl Into<String>, seen: impl Into<String>) -> Trouble {
+        Trouble {
+            kind,
+            expected: expected.into(),
+            seen: seen.into(),
+            notes: Vec::new(),
+            log: String::new(),
+            logged: false,
+        }
+    }
+
+    pub fn note(mut self, note: impl Into<Option<String>>) -> Trouble {
+        self.notes.extend(note.into());
+        self
+    }
+
+    pub fn detail(&self) -> String {
+        let notes: String = self.notes.iter().map(|note| format!(" {note}")).collect();
+        format!("Expected {}. Seen: {}.{notes}", self.expected, self.seen.trim_end_matches('.'))
+    }
+}
+
+/// What an event shows about a subject.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// Nothing either way.
+    Unchanged,
+    /// With what shows it, for the recovery.
+    Well(String),
+    Unwell(Trouble),
+}
+
+impl Verdict {
+    /// Lets `tolerate` bad results in a row pass, counting them in `streak`, unless an incident is `open`.
+    pub fn tolerating(self, tolerate: u32, streak: &mut u32, open: bool) -> Verdict {
+        match self {
+            Verdict::Unchanged => {}
+            Verdict::Well(_) => *streak = 0,
+            Verdict::Unwell(_) => *streak = streak.saturating_add(1),
+        }
+        if matches!(self, Verdict::Unwell(_)) && *streak <= tolerate && !open { Verdict::Unchanged } else { self }
+    }
+}
+
+/// A subject's open incident.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    pub id: i64,
+    pub opened_at: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged_at: Option<Time>,
+    pub trouble: Trouble,
+}

@@ -1,0 +1,280 @@
+//! Dead letters: what is filed, and when two filings are one letter.
+
+use serde::Serialize;
+
+use super::{
+    class::Class,
+    error::{self, Cause},
+    fingerprint, text,
+    time::{Span, Time},
+};
+
+words! {
+    pub enum Status {
+        Waiting = "waiting",
+        Replaying = "replaying",
+        Uncertain = "uncertain",
+        Resolved = "resolved",
+        Abandoned = "abandoned",
+    }
+}
+
+impl Status {
+    pub fn is_open(self) -> bool {
+        !matches!(self, Status::Resolved | Status::Abandoned)
+    }
+}
+
+/// JSON, exactly as it was sent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Payload {
+    pub json: String,
+    pub hash: String,
+}
+
+impl Payload {
+    pub fn new(json: impl Into<String>) -> Payload {
+        let json = json.into();
+        Payload { hash: fingerprint::of_json(&json), json }
+    }
+}
+
+/// A failed item, as it is reported.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Filing {
+    /// The letter that it joins, where the reporter knows.
+    pub letter_id: Option<i64>,
+    pub item_id: Option<String>,
+    pub payload: Option<Payload>,
+    pub cause: Cause,
+    pub path: Option<String>,
+    pub urgent: bool,
+    pub first_failed_at: Option<Time>,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Report,
+    /// A report that has come before, so it changes no letter that exists.
+    Repeat,
+    /// A key's lease ran out.
+    Lease,
+    /// Brought from elsewhere with its past. It changes no letter that exists, and raises no alert.
+    Import(Box<Past>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Past {
+    pub status: Status,
+    pub retry_count: i64,
+    pub last_attempted_at: Option<Time>,
+    pub replay_payload: Option<Payload>,
+    pub owner: Option<String>,
+    pub notes: String,
+}
+
+impl Filing {
+    pub fn new(item_id: Option<String>, payload: Option<Payload>, cause: Cause) -> Filing {
+        Filing {
+            letter_id: None,
+            item_id,
+            payload,
+            cause,
+            path: None,
+            urgent: false,
+            first_failed_at: None,
+            source: Source::Report,
+        }
+    }
+
+    /// What the letters that this may join have in common: the item, else the payload.
+    pub fn merge_key(&self) -> Option<String> {
+        let of_import = || {
+            let row = format!("{:?} {:?}", self.first_failed_at, error::summary(&self.cause.node, &self.cause.message));
+            matches!(self.source, Source::Import(_)).then(|| format!("row {}", fingerprint::digest(row)))
+        };
+        let of_payload = || self.hash().map(|hash| format!("payload {hash}"));
+        self.item_id.as_deref().map(item_key).or_else(of_payload).or_else(of_import)
+    }
+
+    pub fn hash(&self) -> Option<&str> {
+        self.payload.as_ref().map(|payload| payload.hash.as_str())
+    }
+
+    pub fn changes_nothing(&self) -> bool {
+        matches!(self.source, Source::Repeat | Source::Import(_))
+    }
+
+    /// Which of the letters with its merge key it joins.
+    pub fn joins<'a>(&self, letters: impl Iterator<Item = &'a Letter>) -> Option<i64> {
+        let hash = self.hash();
+        let rank = |letter: &Letter| {
+            let same =
+                hash.is_some() && [letter.payload_hash.as_deref(), letter.replay_hash.as_deref()].contains(&hash);
+            let replaying = letter.status == Status::Replaying && !self.changes_nothing();
+            let one_lacks_payload = match self.changes_nothing() {
+                true => hash.is_none(),
+                false => letter.status.is_open() && (hash.is_none() || letter.payload_hash.is_none()),
+            };
+            (replaying || same || one_lacks_payload).then_some((replaying, same, letter.status.is_open(), letter.id))
+        };
+        letters.filter_map(rank).max().map(|(.., id)| id)
+    }
+}
+
+pub fn item_key(item_id: &str) -> String {
+    format!("item {}", fingerprint::digest(item_id))
+}
+
+/// A letter without its payloads.
+#[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow)]
+pub struct Letter {
+    pub id: i64,
+    #[serde(skip)]
+    pub subject_id: i64,
+    pub workflow: String,
+    pub item_id: Option<String>,
+    pub status: Status,
+    pub node: String,
+    pub error: String,
+    pub class: Class,
+    pub http_status: Option<i64>,
+    pub path: Option<String>,
+    pub urgent: bool,
+    pub retry_count: i64,
+    pub first_failed_at: Time,
+    pub last_attempted_at: Option<Time>,
+    pub owner: Option<String>,
+    pub notes: String,
+    #[serde(skip)]
+    pub merge_key: Option<String>,
+    #[serde(skip)]
+    pub payload_hash: Option<String>,
+    #[serde(skip)]
+    pub replay_hash: Option<String>,
+    /// The fingerprint of its error, for the digest's commonest patterns.
+    #[serde(skip)]
+    pub pattern: String,
+    #[serde(skip)]
+    pub from_lease: bool,
+    /// Automatic replays so far. One more than `max_attempts` once they have been given up.
+    #[serde(skip)]
+    pub auto_attempts: i64,
+    /// A replay's request is out, and its answer is not recorded.
+    #[serde(skip)]
+    pub in_flight: bool,
+    /// When it is next replayed or, while it is replaying, when it becomes uncertain.
+    #[serde(skip)]
+    pub wake_at: Option<Time>,
+    #[serde(skip)]
+    pub closed_at: Option<Time>,
+}
+
+/// One line of a letter's history.
+#[derive(Clone, Debug, PartialEq, sqlx::FromRow)]
+pub struct Entry {
+    pub letter_id: i64,
+    pub at: Time,
+    pub event: String,
+    pub detail: String,
+    pub payload: Option<String>,
+}
+
+impl Letter {
+    /// A target that files an item again this soon after its replay is reporting on that replay.
+    pub const SAME_ROUND: Span = Span::hours(1);
+
+    pub fn new(id: i64, subject_id: i64, workflow: &str, filing: &Filing, now: Time) -> Letter {
+        let mut letter = Letter {
+            id,
+            subject_id,
+            workflow: workflow.into(),
+            item_id: filing.item_id.clone(),
+            status: Status::Waiting,
+            node: String::new(),
+            error: String::new(),
+            class: Class::Unknown,
+            http_status: None,
+            path: filing.path.clone(),
+            urgent: filing.urgent,
+            retry_count: 0,
+            first_failed_at: filing.first_failed_at.unwrap_or(now),
+            last_attempted_at: None,
+            owner: None,
+            notes: String::new(),
+            merge_key: filing.merge_key(),
+            payload_hash: filing.hash().map(String::from),
+            replay_hash: None,
+            pattern: String::new(),
+            from_lease: filing.source == Source::Lease,
+            auto_attempts: 0,
+            in_flight: false,
+            wake_at: None,
+            closed_at: None,
+        };
+        letter.blame(&filing.cause);
+        if let Source::Import(past) = &filing.source {
+            // Nobody here will hear how a replay that was under way elsewhere ends.
+            letter.set_status(if past.status == Status::Replaying { Status::Uncertain } else { past.status }, now);
+            (letter.retry_count, letter.last_attempted_at) = (past.retry_count, past.last_attempted_at);
+            (letter.owner, letter.notes) = (past.owner.clone(), past.notes.clone());
+            letter.replay_hash = past.replay_payload.as_ref().map(|payload| payload.hash.clone());
+        }
+        letter
+    }
+
+    /// Takes a filing that joins it. Says whether that is news to people.
+    pub fn refile(&mut self, filing: &Filing, now: Time) -> bool {
+        let returned = self.status == Status::Resolved;
+        let newly_urgent = filing.urgent && !self.urgent && self.status.is_open();
+        // A replay was counted when it was sent.
+        self.retry_count += i64::from(self.status != Status::Replaying);
+        if returned || self.status == Status::Replaying {
+            self.set_status(Status::Waiting, now);
+        }
+        if !filing.cause.message.is_empty() || filing.cause.http_status.is_some() {
+            self.blame(&filing.cause);
+        }
+        self.urgent |= filing.urgent;
+        self.from_lease |= filing.source == Source::Lease;
+        self.path = self.path.take().or_else(|| filing.path.clone());
+        self.payload_hash = self.payload_hash.take().or_else(|| filing.hash().map(String::from));
+        self.last_attempted_at = Some(now);
+        returned || newly_urgent
+    }
+
+    /// Makes `cause` the reason that it waits.
+    pub fn blame(&mut self, cause: &Cause) {
+        if !cause.node.is_empty() {
+            self.node = cause.node.clone();
+        }
+        (self.error, self.class) = (cause.message.clone(), cause.class);
+        (self.http_status, self.pattern) = (cause.http_status.map(i64::from), cause.fingerprint());
+    }
+
+    pub fn set_status(&mut self, status: Status, now: Time) {
+        (self.status, self.in_flight, self.wake_at) = (status, false, None);
+        self.closed_at = (!status.is_open()).then_some(now);
+    }
+
+    /// Whether the commit of its item's key shows that the work is done.
+    pub fn is_confirmed_by_commit(&self) -> bool {
+        matches!(self.status, Status::Replaying | Status::Uncertain)
+            || (self.from_lease && self.status == Status::Waiting)
+    }
+
+    pub fn entry(&self, event: &str, detail: impl Into<String>, at: Time) -> Entry {
+        Entry { letter_id: self.id, at, event: event.into(), detail: detail.into(), payload: None }
+    }
+
+    /// How alerts name it.
+    pub fn label(&self) -> String {
+        let item = self.item_id.as_ref().map(|item| format!(", item {}", text::cut(item, 80)));
+        format!("Letter {}{}", self.id, item.unwrap_or_default())
+    }
+
+    pub fn summary(&self) -> String {
+        format!("{}: {}", self.label(), error::summary(&self.node, &self.error))
+    }
+}

@@ -1,0 +1,277 @@
+//! A monitor's timing: when its next run is due, which runs are open, and what each report or silence means.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    counts::Baseline,
+    incident::{Kind, Trouble, Verdict},
+    is_default,
+    rules::Rules,
+    run::{Outcome, Report},
+    schedule::Schedule,
+    text,
+    time::{Span, Time, Zone, earliest},
+};
+
+/// How many started runs are followed at once.
+const MAX_STARTS: usize = 100;
+/// How much of the end of a log an alert quotes, in bytes.
+const QUOTED_LOG: usize = 1000;
+
+/// A time in which flowwatch could not record.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub from: Time,
+    pub to: Time,
+}
+
+impl Gap {
+    /// Anything shorter is not a gap.
+    pub const SHORTEST: Span = Span::secs(10);
+
+    pub fn describe(self, zone: &Zone) -> String {
+        format!("from {} to {} ({})", zone.show(self.from), zone.show(self.to), (self.to - self.from).rough())
+    }
+}
+
+/// A run that has started and not ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Start {
+    rid: Option<String>,
+    first: Time,
+    latest: Time,
+    /// Already reported as stuck, or excused.
+    settled: bool,
+    /// No run has ended since, so its time limit stands in for the deadline.
+    shields: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Monitor {
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_run_at: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_success_at: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub due_at: Option<Time>,
+    /// The deadline has passed and been judged.
+    #[serde(skip_serializing_if = "is_default")]
+    overdue: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    starts: Vec<Start>,
+    #[serde(skip_serializing_if = "is_default")]
+    good_duration: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    bad_streak: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    baseline: Baseline,
+    /// Set once a gap has excused a run since the last report: no deadline comes before this.
+    #[serde(skip_serializing_if = "is_default")]
+    excused_until: Option<Time>,
+    /// A gap that excused nothing, for the alert to mention.
+    #[serde(skip_serializing_if = "is_default")]
+    gap: Option<Gap>,
+    /// When a cron monitor's last runs came, which can show a wrong time zone.
+    #[serde(skip_serializing_if = "is_default")]
+    arrivals: Vec<Time>,
+    /// The end of what was logged since the last run ended.
+    #[serde(skip_serializing_if = "is_default")]
+    log: String,
+}
+
+/// What the end of a run shows.
+pub struct Ended {
+    pub duration: Option<Span>,
+    pub problem: Option<Kind>,
+    pub verdict: Verdict,
+}
+
+impl Monitor {
+    /// Counts the schedule from `now`, as if a run had just ended.
+    pub fn reschedule(&mut self, rules: &Rules, now: Time) {
+        self.due_at = rules.schedule.next(now);
+        (self.overdue, self.excused_until, self.gap) = (false, None, None);
+    }
+
+    /// Drops all that was expected, and keeps the history.
+    pub fn stop_watching(&mut self) {
+        *self = Monitor { last_run_at: self.last_run_at, last_success_at: self.last_success_at, ..Monitor::default() };
+    }
+
+    pub fn forget_baseline(&mut self) {
+        self.baseline = Baseline::default();
+    }
+
+    pub fn is_running(&self, rid: Option<&str>) -> bool {
+        self.starts.iter().any(|start| start.rid.as_deref() == rid)
+    }
+
+    pub fn start(&mut self, rid: Option<&str>, at: Time) {
+        if self.excused_until.is_some() {
+            // This is the next run, on which an excused monitor is judged.
+            self.starts.retain(|start| !start.settled);
+        }
+        if let Some(start) = self.starts.iter_mut().find(|start| start.rid.as_deref() == rid) {
+            start.latest = at;
+            return;
+        }
+        if self.starts.len() >= MAX_STARTS {
+            self.starts.retain(|start| !start.settled);
+        }
+        let shields = !self.starts.iter().any(|start| start.shields);
+        if self.starts.len() < MAX_STARTS {
+            self.starts.push(Start { rid: rid.map(String::from), first: at, latest: at, settled: false, shields });
+        }
+    }
+
+    pub fn add_log(&mut self, log: &str) {
+        if !log.is_empty() {
+            self.log =
+                text::tail(&format!("{}{}\n", self.log, text::tail(log.trim_end(), QUOTED_LOG)), QUOTED_LOG).into();
+        }
+    }
+
+    /// Takes the end of a run, while an incident of kind `open` is open.
+    pub fn end(&mut self, rules: &Rules, report: &Report, outcome: Outcome, open: Option<Kind>) -> Ended {
+        let started = self.close_start(report.rid.as_deref());
+        if open == Some(Kind::Stuck) {
+            // Whatever else hung while it was stuck is the same fault.
+            self.starts.clear();
+        }
+        self.due_at = rules.schedule.after_run(self.due_at, rules.grace(), report.at);
+        (self.overdue, self.excused_until, self.gap) = (false, None, None);
+        self.last_run_at = Some(report.at);
+        if matches!(rules.schedule, Schedule::Cron(..)) {
+            self.arrivals.drain(..self.arrivals.len().saturating_sub(1));
+            self.arrivals.push(started.unwrap_or(report.at));
+        }
+        let duration = started.map(|started| (report.at - started).max(Span::ZERO));
+        let trouble = self.judge_run(rules, report, outcome, duration);
+        let problem = trouble.as_ref().map(|trouble| trouble.kind);
+        let verdict = trouble.map_or(Verdict::Well("a good run".into()), Verdict::Unwell);
+        Ended { duration, problem, verdict: verdict.tolerating(rules.tolerate, &mut self.bad_streak, open.is_some()) }
+    }
+
+    /// Closes the run that an end with `rid` belongs to, and gives its latest start.
+    fn close_start(&mut self, rid: Option<&str>) -> Option<Time> {
+        let with = |rid| self.starts.iter().find(|start| start.rid.as_deref() == rid);
+        let closed = with(rid).or(with(None)).or(self.starts.last().filter(|_| rid.is_none())).cloned();
+        self.starts.retain(|start| rid.is_some() && !start.settled && Some(start) != closed.as_ref());
+        self.starts.iter_mut().for_each(|start| start.shields = false);
+        closed.map(|start| start.latest)
+    }
+
+    fn judge_run(
+        &mut self,
+        rules: &Rules,
+        report: &Report,
+        outcome: Outcome,
+        duration: Option<Span>,
+    ) -> Option<Trouble> {
+        let log = std::mem::take(&mut self.log);
+        if outcome == Outcome::Failure {
+            let seen =
+                report.exit_status.map_or("the run reported failure".into(), |code| format!("exit status {code}"));
+            return Some(Trouble { log, ..Trouble::new(Kind::Failed, "a successful run", seen) });
+        }
+        let broken = rules.expect.broken_by(&report.counts, duration, &self.baseline);
+        if broken.is_none() {
+            self.last_success_at = Some(report.at);
+            self.good_duration = duration.or(self.good_duration);
+            if let Some((_, items)) = rules.expect.max_drop.zip(report.counts.items().number()) {
+                self.baseline.add(items);
+            }
+        }
+        broken
+    }
+
+    fn max_runtime(&self, rules: &Rules) -> Span {
+        let grace = Some(rules.grace()).filter(|grace| *grace > Span::ZERO).unwrap_or(Span::hours(1));
+        rules.max_runtime.unwrap_or_else(|| grace.max(self.good_duration.unwrap_or_default() * 2))
+    }
+
+    fn open_starts(&self) -> impl Iterator<Item = &Start> {
+        self.starts.iter().filter(|start| !start.settled)
+    }
+
+    fn stuck_at(&self, rules: &Rules) -> Option<Time> {
+        self.open_starts().map(|start| start.first).min().map(|first| first + self.max_runtime(rules))
+    }
+
+    fn late_at(&self, rules: &Rules) -> Option<Time> {
+        let due = self.due_at.filter(|_| !self.open_starts().any(|start| start.shields))?;
+        Some(rules.schedule.deadline(due, rules.grace())).max(self.excused_until)
+    }
+
+    /// When it is late or stuck, unless a run ends first.
+    pub fn deadline_at(&self, rules: &Rules) -> Option<Time> {
+        earliest([self.stuck_at(rules), self.late_at(rules)])
+    }
+
+    /// When `look` will next have something to say.
+    pub fn look_at(&self, rules: &Rules) -> Option<Time> {
+        if self.overdue { self.stuck_at(rules) } else { self.deadline_at(rules) }
+    }
+
+    /// What the silence up to `now` shows, while an incident of kind `open` is open.
+    pub fn look(&mut self, rules: &Rules, open: Option<Kind>, now: Time, zone: &Zone) -> Verdict {
+        let limit = self.max_runtime(rules);
+        let mut trouble = None;
+        for start in self.starts.iter_mut().filter(|start| !start.settled && start.first + limit <= now) {
+            start.settled = true;
+            let expected = format!("the run to end within {}, by {}", limit.rough(), zone.show(start.first + limit));
+            let seen = format!("it started at {} and has not ended", zone.show(start.first));
+            trouble.get_or_insert(Trouble::new(Kind::Stuck, expected, seen));
+        }
+        if let Some(deadline) = self.late_at(rules).filter(|deadline| !self.overdue && *deadline <= now) {
+            self.overdue = true;
+            if open != Some(Kind::Stuck) {
+                trouble.get_or_insert_with(|| self.late(rules, deadline, zone));
+            }
+        }
+        let gap =
+            self.gap.map(|gap| format!("flowwatch could not record {}, so a report may be lost.", gap.describe(zone)));
+        trouble.map_or(Verdict::Unchanged, |trouble| Verdict::Unwell(trouble.note(gap)))
+    }
+
+    fn late(&self, rules: &Rules, deadline: Time, zone: &Zone) -> Trouble {
+        let expected = format!("a run by {} ({}, grace {})", zone.show(deadline), rules.schedule, rules.grace());
+        let seen =
+            self.last_run_at.map_or("it has never reported".into(), |at| format!("no run since {}", zone.show(at)));
+        let wrong_zone = rules.schedule.hours_off(&self.arrivals).map(|hours| {
+            let (by, side) = (text::plural(hours.abs(), "hour"), if hours > 0 { "after" } else { "before" });
+            format!("Its last runs came {by} {side} their slots. Check timezone: this monitor uses {zone}.")
+        });
+        Trouble::new(Kind::Late, expected, seen).note(wrong_zone)
+    }
+
+    /// Excuses the run whose report `gap` may have swallowed. Says whether it did.
+    pub fn excuse(&mut self, rules: &Rules, gap: Gap) -> bool {
+        let due = self.due_at.filter(|_| !self.overdue).map(|due| due - rules.schedule.early());
+        let expected_from = earliest([due, self.open_starts().map(|start| start.first).min()]);
+        let overlaps = expected_from.is_some_and(|from| from <= gap.to) && self.look_at(rules) >= Some(gap.from);
+        if !overlaps {
+            return false;
+        }
+        let next = rules.schedule.next(gap.to);
+        if self.overdue || self.excused_until.is_some() || next.is_some_and(|next| next - gap.to > Span::hours(25)) {
+            self.gap = Some(gap);
+            return false;
+        }
+        // A run that was started may still be going, so it keeps the time that it had.
+        self.excused_until = Some(self.stuck_at(rules).unwrap_or(gap.to));
+        self.starts.iter_mut().for_each(|start| start.settled = true);
+        self.due_at = next;
+        true
+    }
+
+    /// Pulls in whatever lies ahead only because the clock was set back to `now`.
+    pub fn rewind(&mut self, rules: &Rules, now: Time) {
+        self.due_at = self.due_at.min(rules.schedule.next(now));
+        self.excused_until = self.excused_until.min(Some(now));
+        for start in &mut self.starts {
+            (start.first, start.latest) = (start.first.min(now), start.latest.min(now));
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Replaying a dead letter: whether it may be sent, where to, and what each answer makes of it.
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{
+    class::{Class, backoff},
+    error::Cause,
+    fingerprint,
+    letter::{Letter, Status},
+    secret::Secret,
+    time::{Span, Time},
+};
+
+/// One workflow's `[[replay]]` table, less its headers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub url: Secret<Url>,
+    pub paths: Vec<glob::Pattern>,
+    pub timeout: Span,
+    pub auto: Vec<Class>,
+    pub max_attempts: i64,
+    pub backoff: Span,
+    pub confirm: Option<bool>,
+    pub confirm_within: Span,
+}
+
+/// What came of a replay's request.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Accepted,
+    /// A 2xx that only acknowledges receipt.
+    Received,
+    /// It may have arrived.
+    Unknown(String),
+    Refused(Cause),
+    NotSent(Cause),
+}
+
+/// An attempt, as whoever asked for it is told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub detail: String,
+    /// Nothing suggests that the next letter would fare better.
+    pub target_down: bool,
+    pub retry_after: Option<Span>,
+}
+
+impl Policy {
+    /// The address for a letter with this `path`, or why it has none.
+    pub fn address(&self, path: Option<&str>) -> Result<Url, String> {
+        let mut url = self.url.0.clone();
+        let Some(path) = path.filter(|path| !path.is_empty()) else { return Ok(url) };
+        let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
+        // Targets differ in what they decode and fold, so anything that one might read as structure is refused.
+        let plain = |segment: &str| {
+            let segment = percent_decode_str(segment).decode_utf8_lossy();
+            let only_dots = !segment.is_empty() && segment.chars().all(|c| c == '.' || c.is_whitespace());
+            !only_dots && !segment.chars().any(|c| c.is_control() || "/\\?#%;".contains(c))
+        };
+        if path.contains("//") || !path.split('/').all(plain) {
+            return Err("its path could lead out of the replay url".into());
+        }
+        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        if !self.paths.iter().any(|allowed| allowed.matches_with(&path, options)) {
+            return Err("its path matches none of the replay's paths".into());
+        }
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        Ok(url)
+    }
+
+    /// Reads the reply from `address`. `cause` is that reply as a reason to wait.
+    pub fn read(&self, address: &Url, status: u16, body: &str, cause: Cause) -> Answer {
+        let needs_commit = self.confirm.unwrap_or_else(|| address.path().contains("/webhook/"));
+        match status {
+            200..=299 if needs_commit || status == 202 || body.contains("Workflow was started") => Answer::Received,
+            200..=299 => Answer::Accepted,
+            502 | 504 => Answer::Unknown(cause.message),
+            _ => Answer::Refused(cause),
+        }
+    }
+}
+
+impl Letter {
+    fn body_hash(&self) -> Option<&str> {
+        self.replay_hash.as_deref().or(self.payload_hash.as_deref())
+    }
+
+    /// The same for every attempt with one body.
+    pub fn idempotency_key(&self) -> String {
+        let body = self.body_hash().unwrap_or_default();
+        fingerprint::digest(format!("{} {} {body}", self.id, self.first_failed_at))
+    }
+
+    /// Where it would be sent, or why it cannot be replayed.
+    pub fn replay_address(&self, policy: &Policy) -> Result<Url, String> {
+        if self.status != Status::Waiting {
+            return Err(format!("it is {}, and only a waiting letter is replayed", self.status));
+        }
+        self.body_hash().ok_or("it has no payload; give it one with dlq edit")?;
+        policy.address(self.path.as_deref())
+    }
+
+    pub fn begin_replay(&mut self, policy: &Policy, automatic: bool, now: Time) {
+        self.set_status(Status::Replaying, now);
+        (self.in_flight, self.last_attempted_at) = (true, Some(now));
+        self.wake_at = Some(now + policy.timeout + Span::secs(5));
+        self.retry_count += 1;
+        self.auto_attempts += i64::from(automatic);
+    }
+
+    pub fn end_replay(&mut self, answer: &Answer, policy: &Policy, now: Time) {
+        match answer {
+            Answer::Accepted => self.set_status(Status::Resolved, now),
+            Answer::Received => (self.in_flight, self.wake_at) = (false, Some(now + policy.confirm_within)),
+            Answer::Unknown(_) => self.set_status(Status::Uncertain, now),
+            Answer::Refused(cause) | Answer::NotSent(cause) => {
+                self.set_status(Status::Waiting, now);
+                self.blame(cause);
+            }
+        }
+    }
+
+    pub fn is_due_automatically(&self, policy: &Policy) -> bool {
+        self.is_replayed_automatically(policy) && self.auto_attempts < policy.max_attempts
+    }
+
+    fn is_replayed_automatically(&self, policy: &Policy) -> bool {
+        policy.auto.contains(&self.class) && self.replay_address(policy).is_ok()
+    }
+
+    /// Sets a waiting letter's next automatic replay, no sooner than `wait`. Says whether they have just run out.
+    pub fn plan(&mut self, policy: Option<&Policy>, wait: Span, now: Time) -> bool {
+        if self.status != Status::Waiting {
+            return false;
+        }
+        let planned = self.wake_at.take();
+        let Some(policy) = policy.filter(|policy| self.is_replayed_automatically(policy)) else { return false };
+        if self.auto_attempts < policy.max_attempts {
+            let wait = backoff(policy.backoff, self.auto_attempts + 1, Span::days(1)).max(wait);
+            self.wake_at = planned.or(Some(now + wait));
+        }
+        let ran_out = self.auto_attempts == policy.max_attempts;
+        self.auto_attempts += i64::from(ran_out);
+        ran_out
+    }
+}
+
+impl Answer {
+    pub fn attempt(&self, retry_after: Option<Span>) -> Attempt {
+        let (detail, target_down) = match self {
+            Answer::Accepted => ("the target accepted it".into(), false),
+            Answer::Received => ("the target received it; waiting for the commit of its key".into(), false),
+            Answer::Unknown(why) => (format!("it may have arrived: {why}"), true),
+            Answer::Refused(cause) => (cause.message.clone(), cause.class != Class::Permanent),
+            Answer::NotSent(cause) => (cause.message.clone(), true),
+        };
+        Attempt { detail, target_down, retry_after }
+    }
+}

@@ -1,0 +1,71 @@
+//! What is asked of a subject. Rules are stored with it, so every node judges alike.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    counts::Expect,
+    incident::{Kind, Trouble, Verdict},
+    is_default,
+    schedule::Schedule,
+    time::{Span, Time, Zone},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule: Schedule,
+    #[serde(skip_serializing_if = "is_default")]
+    pub grace: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_runtime: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tolerate: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expect: Expect,
+    /// Set for a credential.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expiry: Option<Expiry>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub urgent: bool,
+    /// Slugs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub depends_on: Vec<String>,
+}
+
+impl Rules {
+    pub fn grace(&self) -> Span {
+        self.grace.or_else(|| self.schedule.default_grace()).unwrap_or_default()
+    }
+
+    /// The zone that this subject's times are shown in.
+    pub fn zone<'a>(&'a self, otherwise: &'a Zone) -> &'a Zone {
+        match &self.schedule {
+            Schedule::Cron(_, zone) => zone,
+            _ => otherwise,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expiry {
+    pub at: Time,
+    pub warn: Span,
+}
+
+impl Expiry {
+    pub fn warn_at(self) -> Time {
+        self.at - self.warn
+    }
+
+    pub fn judge(self, now: Time, zone: &Zone) -> Verdict {
+        let seen = format!("its expiry is {}", zone.show(self.at));
+        if now < self.warn_at() {
+            return Verdict::Well(seen);
+        }
+        let trouble = Trouble::new(Kind::Expiring, format!("at least {} before it expires", self.warn), seen);
+        Verdict::Unwell(trouble.note("Renew the credential.".to_owned()))
+    }
+}

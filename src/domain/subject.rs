@@ -1,0 +1,229 @@
+//! A subject: anything that can have an incident, errors or dead letters. One life cycle serves them all.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    check::{Check, Value},
+    incident::{Incident, Kind, Trouble, Verdict},
+    is_default,
+    monitor::Monitor,
+    name::{Name, Patterns},
+    rules::Rules,
+    telling::Told,
+    time::{Time, Zone},
+};
+
+words! {
+    pub enum Type {
+        Monitor = "monitor",
+        /// Also a credential, which is a check whose value is a date.
+        Check = "check",
+    }
+}
+
+words! {
+    pub enum Origin {
+        File = "file",
+        Ping = "ping",
+        /// Not watched: retired, or only named by an error or a dead letter.
+        Implied = "implied",
+    }
+}
+
+/// A subject as the configuration, or a ping, describes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declaration {
+    pub of_type: Type,
+    pub name: Name,
+    pub rules: Rules,
+}
+
+#[derive(Clone, Debug, PartialEq, sqlx::FromRow)]
+pub struct Subject {
+    pub id: i64,
+    #[sqlx(rename = "type")]
+    pub of_type: Type,
+    pub slug: String,
+    pub name: String,
+    pub origin: Origin,
+    pub rules: Rules,
+    pub state: State,
+    /// When it next needs a look. It may be early, which is harmless, but never late.
+    pub wake_at: Option<Time>,
+    /// Something waits to be told until a silence or a parent's incident ends.
+    pub held: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    #[serde(skip_serializing_if = "is_default")]
+    pub monitor: Monitor,
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: Runs,
+    #[serde(skip_serializing_if = "is_default")]
+    pub check: Check,
+    #[serde(skip_serializing_if = "is_default")]
+    pub incident: Option<Box<Incident>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub told: Box<Told>,
+}
+
+/// Where a monitor's runs are. Each run names the one before it, so a ping updates no index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Runs {
+    pub count: i64,
+    /// Run ids; 0 for none.
+    pub last: i64,
+    pub last_good: i64,
+}
+
+impl Runs {
+    /// Gives the id of the run before.
+    pub fn add(&mut self, id: i64, good: bool) -> i64 {
+        self.count += 1;
+        if good {
+            self.last_good = id;
+        }
+        std::mem::replace(&mut self.last, id)
+    }
+}
+
+/// An incident as it is listed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IncidentChange {
+    pub subject_id: i64,
+    pub incident: Incident,
+    pub resolved_at: Option<Time>,
+}
+
+impl Subject {
+    /// One that is not watched until it is declared.
+    pub fn new(id: i64, of_type: Type, name: &Name) -> Subject {
+        Subject {
+            id,
+            of_type,
+            slug: name.slug().into(),
+            name: name.as_str().into(),
+            origin: Origin::Implied,
+            rules: Rules::default(),
+            state: State::default(),
+            wake_at: None,
+            held: false,
+        }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.origin != Origin::Implied
+    }
+
+    pub fn is_declared_as(&self, declared: &Declaration, origin: Origin) -> bool {
+        (self.origin, &*self.name, &self.rules) == (origin, declared.name.as_str(), &declared.rules)
+    }
+
+    /// Takes new rules. A changed schedule counts from `now`.
+    pub fn declare(&mut self, declared: &Declaration, origin: Origin, now: Time) {
+        if self.of_type == Type::Monitor && self.rules.schedule != declared.rules.schedule {
+            self.state.monitor.reschedule(&declared.rules, now);
+        }
+        if self.rules.expiry != declared.rules.expiry {
+            self.state.check = Check::default();
+        }
+        self.name = declared.name.as_str().into();
+        (self.origin, self.rules) = (origin, declared.rules.clone());
+    }
+
+    /// Ends the watch and any open incident. Its history, errors and letters stay, and so do
+    /// its tags, which keep them on their route.
+    pub fn retire(&mut self, now: Time) -> Option<IncidentChange> {
+        self.rules = Rules { tags: std::mem::take(&mut self.rules.tags), ..Rules::default() };
+        self.origin = Origin::Implied;
+        self.state.monitor.stop_watching();
+        self.state.check = Check::default();
+        self.state.told.status = Default::default();
+        let incident = *self.state.incident.take()?;
+        Some(IncidentChange { subject_id: self.id, incident, resolved_at: Some(now) })
+    }
+
+    pub fn matches(&self, patterns: &Patterns) -> bool {
+        patterns.0.iter().any(|pattern| pattern.matches(&self.name, &self.slug, &self.rules.tags))
+    }
+
+    pub fn open_kind(&self) -> Option<Kind> {
+        self.state.incident.as_ref().map(|incident| incident.trouble.kind)
+    }
+
+    /// `new`, `ok`, or the open incident's kind.
+    pub fn status(&self) -> &'static str {
+        match self.open_kind() {
+            Some(kind) => kind.as_str(),
+            None if self.state.monitor.last_run_at.or(self.state.check.checked_at).is_none() => "new",
+            None => "ok",
+        }
+    }
+
+    /// Its page, relative to `public_url`.
+    pub fn page(&self) -> String {
+        format!("{}s/{}", self.of_type, self.slug)
+    }
+
+    /// What the passing of time shows.
+    pub fn look(&mut self, now: Time, zone: &Zone) -> Verdict {
+        let (zone, open) = (self.rules.zone(zone), self.open_kind());
+        let Some(expiry) = self.rules.expiry else {
+            return self.state.monitor.look(&self.rules, open, now, zone);
+        };
+        self.state.check = Check { value: Value::Time(expiry.at), checked_at: Some(now), bad_streak: 0 };
+        expiry.judge(now, zone)
+    }
+
+    /// When `look` will next have something to say.
+    pub fn look_at(&self) -> Option<Time> {
+        match self.rules.expiry {
+            Some(_) if self.state.check.checked_at.is_none() => Some(Time(0)),
+            Some(expiry) => self.state.incident.is_none().then(|| expiry.warn_at()),
+            None => self.state.monitor.look_at(&self.rules),
+        }
+    }
+
+    /// Opens an incident, with the id `id`.
+    pub fn open(&mut self, id: i64, trouble: Trouble, now: Time) -> IncidentChange {
+        let incident = Incident { id, opened_at: now, acknowledged_at: None, trouble };
+        self.state.told.status.opened(&incident);
+        self.state.incident = Some(Box::new(incident.clone()));
+        IncidentChange { subject_id: self.id, incident, resolved_at: None }
+    }
+
+    /// Updates or resolves the open incident.
+    pub fn revise(&mut self, verdict: Verdict, now: Time) -> Option<IncidentChange> {
+        let incident = self.state.incident.as_mut()?;
+        match verdict {
+            Verdict::Unwell(trouble) if trouble != incident.trouble => {
+                incident.trouble = trouble;
+                Some(IncidentChange { subject_id: self.id, incident: (**incident).clone(), resolved_at: None })
+            }
+            Verdict::Well(seen) => {
+                let incident = *self.state.incident.take()?;
+                self.state.told.status.resolved(&incident, seen, now);
+                Some(IncidentChange { subject_id: self.id, incident, resolved_at: Some(now) })
+            }
+            _ => None,
+        }
+    }
+
+    /// Stops the open incident's reminders. For a drop in counts, the new level becomes the usual one.
+    pub fn acknowledge(&mut self, now: Time) -> Option<IncidentChange> {
+        let incident = self.state.incident.as_mut().filter(|incident| incident.acknowledged_at.is_none())?;
+        incident.acknowledged_at = Some(now);
+        if incident.trouble.kind == Kind::Count {
+            self.state.monitor.forget_baseline();
+        }
+        Some(IncidentChange { subject_id: self.id, incident: (**incident).clone(), resolved_at: None })
+    }
+
+    /// Pulls in whatever lies ahead only because the clock was set back to `now`.
+    pub fn rewind(&mut self, now: Time) {
+        self.state.monitor.rewind(&self.rules, now);
+        self.state.told.rewind(now);
+    }
+}

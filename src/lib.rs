@@ -1,0 +1,8 @@
+//! flowwatch: a watchdog for n8n workflows and any other scheduled job.
+//!
+//! Modules import only from those listed before them. `docs/architecture.md` is the map.
+
+#[macro_use]
+pub mod domain;
+
+pub mod clock;

@@ -6,3 +6,13 @@
 pub mod domain;
 
 pub mod clock;
+
+pub mod outbound;
+
+pub mod database;
+
+pub mod n8n;
+
+pub mod source;
+
+pub mod channel;

@@ -1,0 +1,94 @@
+//! Failures as n8n reports them. Its errors hold request headers and bodies, so only named members are read.
+
+use crate::domain::{
+    alert::web_url,
+    error::{Cause, Failure},
+    json::{Json, word},
+    name::Name,
+    secret::Masker,
+    text,
+    time::{Time, Zone},
+};
+
+/// What stands beside an error, and wins over what is in it.
+#[derive(Default)]
+pub struct Given {
+    pub node: Option<String>,
+    pub message: Option<String>,
+    pub http_status: Option<String>,
+}
+
+/// Reads an `error`, which is text or one of n8n's error objects.
+pub fn cause(error: Option<Json>, given: Given, masker: &Masker) -> Cause {
+    let names = [
+        "message",
+        "description",
+        "name",
+        "node",
+        "httpCode",
+        "status",
+        "statusCode",
+        "code",
+        "cause",
+        "response",
+        "context",
+    ];
+    let [message, description, name, node, http_code, status, status_code, code, inner, response, context] =
+        error.map(|error| error.members(names)).unwrap_or_default();
+    let inside = |holder: Option<Json>, name: &str| word(holder?.get(name));
+    let codes = [given.http_status, word(http_code), word(status), word(status_code), word(code)].into_iter();
+    let nested = [inside(inner, "status"), inside(response, "status"), inside(context, "httpCode")];
+    let codes: Vec<_> = codes.chain(nested).flatten().collect();
+    let code = codes.iter().find(|code| code.parse::<u16>().is_ok()).or(codes.first());
+    // Forwarding a trigger's failure or a crash as `$json` drops its message.
+    let by_name = || match word(name)?.as_str() {
+        "WorkflowCrashedError" => Some("n8n stopped while the workflow was running".into()),
+        other => Some(format!("{other}, with no message")),
+    };
+    let message = given.message.or(word(error)).or(word(message)).or(word(description)).or_else(by_name);
+    let node = given.node.or_else(|| inside(node, "name")).unwrap_or_default();
+    let (detail, code) = (word(description).unwrap_or_default(), code.map_or("", String::as_str));
+    Cause::new(&node, &message.unwrap_or_default(), &detail, code, masker)
+}
+
+/// What tells one execution, or one failed poll, from every other.
+pub fn execution_key(workflow_id: &str, execution_id: &str) -> String {
+    text::cut(&format!("{workflow_id}/{execution_id}"), 300)
+}
+
+/// Reads what the Error Trigger emits, in either of its shapes, or `{"workflow", "node", "message", "url"}`.
+pub fn read(body: Json, masker: &Masker, now: Time) -> Result<Failure, String> {
+    let [workflow, execution, trigger, message, node, url, error, http_status] =
+        body.members(["workflow", "execution", "trigger", "message", "node", "url", "error", "http_status"]);
+    let [workflow_id, workflow_name] =
+        workflow.map(|workflow| workflow.members(["id", "name"]).map(word)).unwrap_or_default();
+    let name = word(workflow).or(workflow_name).or(workflow_id.clone()).ok_or("workflow is missing")?;
+    let name: Name = name.parse().map_err(|why| format!("workflow: {why}"))?;
+
+    let run = execution.or(trigger).map(|run| run.members(["id", "url", "error", "lastNodeExecuted", "retryOf"]));
+    let [execution_id, run_url, run_error, last_node, retry_of] = run.unwrap_or_default();
+    let error = run_error.or(error);
+    let given = Given { node: word(node).or(word(last_node)), message: word(message), http_status: word(http_status) };
+    let mut cause = cause(error, given, masker);
+    if cause.message.is_empty() {
+        run.ok_or("message is missing")?;
+        cause.message = "The execution failed, with no message".into();
+    }
+
+    let [timestamp, child_workflow, child_execution] =
+        error.map(|error| error.members(["timestamp", "workflowId", "executionId"]).map(word)).unwrap_or_default();
+    let own_id =
+        word(execution_id).or_else(|| Some(format!("at {}", timestamp.as_ref().filter(|_| trigger.is_some())?)));
+    let url = word(url).or(word(run_url)).and_then(|url| web_url(&masker.mask(&url)));
+    Ok(Failure {
+        execution: own_id.map(|id| execution_key(workflow_id.as_deref().unwrap_or(name.slug()), &id)),
+        passes_on: child_workflow
+            .zip(child_execution)
+            .map(|(workflow, execution)| execution_key(&workflow, &execution)),
+        workflow: name,
+        cause,
+        is_retry: retry_of.is_some(),
+        url: url.map(String::from),
+        at: timestamp.and_then(|at| Time::read(&at, &Zone::UTC)).map_or(now, |at| at.min(now)),
+    })
+}

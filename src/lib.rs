@@ -16,3 +16,7 @@ pub mod n8n;
 pub mod source;
 
 pub mod channel;
+
+pub mod store;
+
+pub mod config;

@@ -1,0 +1,134 @@
+//! The configuration file, as validated types.
+
+mod access;
+mod document;
+mod file;
+mod probe;
+mod replay;
+mod routes;
+mod secrets;
+mod subjects;
+mod variables;
+
+use std::collections::{HashMap, HashSet};
+
+pub use self::{
+    access::{Access, Server, Token},
+    document::{Error, Place},
+    file::{Heartbeat, Retention},
+    replay::Target,
+    routes::{Route, Routes},
+    subjects::Check,
+};
+use self::{
+    document::{Document, Invalid},
+    file::File,
+};
+use crate::domain::{
+    name::Name,
+    schedule::Schedule,
+    secret::Masker,
+    subject::Declaration,
+    telling::{Settings, hold::Maintenance},
+    time::{Span, Zone},
+};
+
+#[derive(Debug)]
+pub struct Config {
+    pub access: Access,
+    pub alerts: Settings,
+    pub routes: Routes,
+    pub digest: Schedule,
+    pub retention: Retention,
+    pub heartbeat: Option<Heartbeat>,
+    /// Monitors, checks and credentials.
+    pub subjects: Vec<Declaration>,
+    /// The monitors that also answer at a UUID, by that in lower case.
+    pub uuids: HashMap<String, Name>,
+    /// By slug.
+    pub checks: HashMap<String, Check>,
+    /// The slugs that some subject depends on.
+    pub parents: HashSet<String>,
+    pub maintenance: Vec<Maintenance>,
+    /// By the workflow's slug.
+    pub replay: HashMap<String, Target>,
+    pub masker: Masker,
+    /// What is valid, and probably not what was meant.
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    /// Reads and checks the configuration, and writes nothing.
+    pub fn load(place: &Place) -> Result<Config, Error> {
+        let document = Document::read(place)?;
+        let (file, secrets) = document.parse(None)?;
+        let mut config = Config::build(file, place).map_err(|invalid| document.blame(invalid))?;
+        config.masker = Masker::new(secrets);
+        Ok(config)
+    }
+
+    /// As `load`, and makes the tokens that the file leaves out.
+    pub fn load_to_run(place: &Place) -> Result<Config, Error> {
+        let mut config = Config::load(place)?;
+        config.access.make_tokens()?;
+        config.masker = config.masker.with(config.access.server.tokens());
+        Ok(config)
+    }
+
+    pub fn zone(&self) -> &Zone {
+        &self.alerts.zone
+    }
+
+    /// The address of one of flowwatch's pages, if it has a `public_url`.
+    pub fn page_url(&self, page: &str) -> Option<String> {
+        self.access.server.public_url.as_ref().map(|base| base.join(page).into())
+    }
+
+    fn build(file: File, place: &Place) -> Result<Config, Invalid> {
+        let (zone, folder) = (file.timezone, place.folder());
+        for (key, span) in [("remind_every", file.alerts.remind_every), ("repeat_after", file.alerts.repeat_after)] {
+            at_least_a_second(Some(span), &format!("alerts.{key}"))?;
+        }
+        at_least_a_second(file.heartbeat.as_ref().map(|heartbeat| heartbeat.every), "heartbeat.every")?;
+        let mut watched = subjects::Watched::new(&zone, &folder);
+        watched.add_all(file.monitor, file.check, file.credential)?;
+        let top = routes::Channels {
+            name: None,
+            patterns: None,
+            slack: file.slack,
+            telegram: file.telegram,
+            discord: file.discord,
+            webhook: file.webhook,
+            email: file.email,
+        };
+        let routes = Routes::new(top, file.route)?;
+        let mut warnings = routes.warnings(file.heartbeat.is_some());
+        let parents = watched.parents(&mut warnings)?;
+        let window = |window: file::Window| Maintenance {
+            patterns: window.patterns,
+            cron: window.cron,
+            zone: window.timezone.unwrap_or_else(|| zone.clone()),
+            duration: window.duration,
+        };
+        Ok(Config {
+            access: Access::new(file.server, file.database.url, place)?,
+            routes,
+            digest: Schedule::Cron(file.digest.cron, zone.clone()),
+            retention: file.retention,
+            heartbeat: file.heartbeat,
+            subjects: watched.declarations,
+            uuids: watched.uuids,
+            checks: watched.checks,
+            parents,
+            maintenance: file.maintenance.into_iter().map(window).collect(),
+            replay: replay::targets(file.replay)?,
+            masker: Masker::default(),
+            warnings,
+            alerts: Settings { zone: zone.clone(), ..file.alerts },
+        })
+    }
+}
+
+fn at_least_a_second(span: Option<Span>, key: &str) -> Result<(), Invalid> {
+    if span.is_some_and(|span| span < Span::secs(1)) { Err(Invalid::new(key, "must be at least 1s")) } else { Ok(()) }
+}

@@ -1,0 +1,76 @@
+//! A check's source and rules.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{document::Invalid, subjects::CheckTable};
+use crate::{
+    domain::{allowance::Allowance, check::Rule, time::Span},
+    source::{Probe, Source, file::File, http::Http, notion::Notion, sql::Sql},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Matches {
+    sql: Option<Sql>,
+    http: Option<Box<Http>>,
+    notion: Option<Box<Notion>>,
+    file: Option<File>,
+    within: Option<Allowance>,
+}
+
+impl Matches {
+    fn source(self, folder: &Path) -> Result<Source, Invalid> {
+        let given = [
+            self.sql.map(Source::Sql),
+            self.http.map(Source::Http),
+            self.notion.map(Source::Notion),
+            self.file.map(Source::File),
+        ];
+        let mut given = given.into_iter().flatten();
+        let (Some(mut source), None) = (given.next(), given.next()) else {
+            return Err(Invalid::new("", "needs exactly one of sql, http, notion and file"));
+        };
+        match &mut source {
+            Source::Sql(sql) if sql.query.trim().is_empty() => return Err(Invalid::new("sql.query", "is empty")),
+            Source::Sql(sql) => sql.url.anchor(folder),
+            Source::File(file) => file.anchor(folder).map_err(|why| Invalid::new("file.glob", why))?,
+            Source::Http(_) | Source::Notion(_) => {}
+        }
+        Ok(source)
+    }
+}
+
+pub fn of(table: CheckTable, folder: &Path) -> Result<Probe, Invalid> {
+    let CheckTable { sql, http, notion, file, max_age, min, max, matches, .. } = table;
+    let source = Matches { sql, http, notion, file, within: None }.source(folder)?;
+    let within = matches.as_ref().map(|matches| matches.within.unwrap_or(Allowance::Number(0.0)));
+    let second =
+        matches.map(|matches| matches.source(folder).map_err(|invalid| invalid.within("matches"))).transpose()?;
+    let (whole, counts) = (Rule { max_age, min, max, within }, min.or(max).is_some());
+    let timeout = table.timeout.unwrap_or(Span::secs(30));
+    let (key, why) = match source {
+        _ if timeout == Span::ZERO => ("timeout", "must be more than nothing"),
+        _ if [min, max].iter().flatten().any(|limit| limit.is_nan()) => ("", "min and max must be numbers"),
+        _ if min.zip(max).is_some_and(|(min, max)| min > max) => ("min", "is more than max, so no value could pass"),
+        Source::Sql(_) if max_age.is_some() && counts => {
+            ("max_age", "a query's value is a time or a number, so set max_age, or min and max")
+        }
+        Source::File(_) if whole == Rule::default() => ("file", "needs a rule: max_age, min, max or matches"),
+        _ => {
+            let by_age = Rule { max_age, ..Rule::default() };
+            let rules =
+                if max_age.is_some() && counts { vec![by_age, Rule { max_age: None, ..whole }] } else { vec![whole] };
+            return Ok(Probe {
+                id: table.name.slug().into(),
+                source,
+                second,
+                rules,
+                timeout,
+                zone: table.timezone.unwrap_or_default(),
+            });
+        }
+    };
+    Err(Invalid::new(key, why))
+}

@@ -1,0 +1,173 @@
+//! Channels and routes: which destinations get a copy of an alert, and in what role.
+
+use std::collections::BTreeMap;
+
+use lettre::message::{Mailbox, Mailboxes};
+use serde::Deserialize;
+
+use super::document::Invalid;
+use crate::{
+    channel::{Channel, discord::Discord, email, slack::Slack, telegram::Telegram, webhook::Webhook},
+    domain::{
+        delivery::Role,
+        name::{self, Name, Patterns},
+        subject::Subject,
+    },
+};
+
+/// A `[[route]]` table, or the channels of the top level.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Channels {
+    pub name: Option<Name>,
+    #[serde(rename = "match")]
+    pub patterns: Option<Patterns>,
+    pub slack: Option<Slack>,
+    pub telegram: Option<Telegram>,
+    pub discord: Option<Discord>,
+    pub webhook: Option<Webhook>,
+    pub email: Option<Email>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Email {
+    smtp_url: Option<email::Server>,
+    from: Option<Mailbox>,
+    #[serde(default, deserialize_with = "name::one_or_many")]
+    to: Vec<Mailboxes>,
+}
+
+#[derive(Debug)]
+pub struct Route {
+    /// Empty for the top level.
+    pub name: String,
+    patterns: Option<Patterns>,
+    /// Each destination, with its role for an ordinary alert and for an urgent one.
+    copies: Vec<(String, Role, Role)>,
+}
+
+impl Route {
+    pub fn copies(&self, urgent: bool) -> impl Iterator<Item = (&str, Role)> {
+        self.copies
+            .iter()
+            .map(move |(destination, usual, pressing)| (destination.as_str(), if urgent { *pressing } else { *usual }))
+    }
+
+    fn has(&self, role: Role) -> bool {
+        self.copies(false).any(|(_, own)| own == role)
+    }
+}
+
+#[derive(Debug)]
+pub struct Routes {
+    /// The top level first.
+    routes: Vec<Route>,
+    pub destinations: BTreeMap<String, Channel>,
+}
+
+impl Routes {
+    pub(super) fn new(top: Channels, named: Vec<Channels>) -> Result<Routes, Invalid> {
+        let mut routes = Routes { routes: Vec::new(), destinations: BTreeMap::new() };
+        let inherited = top.email.clone();
+        if top.email.as_ref().is_some_and(|email| email.to.is_empty()) && named.is_empty() {
+            return Err(Invalid::new("email", "the key to is missing"));
+        }
+        routes.add(String::new(), top, None)?;
+        for (index, channels) in named.into_iter().enumerate() {
+            routes
+                .add_named(channels, inherited.as_ref())
+                .map_err(|invalid| invalid.within(format!("route.{index}")))?;
+        }
+        Ok(routes)
+    }
+
+    fn add_named(&mut self, channels: Channels, inherited: Option<&Email>) -> Result<(), Invalid> {
+        let patterns = channels.patterns.as_ref().ok_or_else(|| Invalid::new("", "the key match is missing"))?;
+        let name = channels.name.as_ref().map_or_else(|| patterns.0[0].to_string(), |name| name.slug().into());
+        if self.routes.iter().any(|route| route.name == name) {
+            return Err(Invalid::new("match", "an earlier route has this name, or with no name, this first pattern"));
+        }
+        if channels.email.as_ref().is_some_and(|email| email.to.is_empty()) {
+            return Err(Invalid::new("email", "the key to is missing"));
+        }
+        self.add(name, channels, inherited)
+    }
+
+    fn add(&mut self, name: String, channels: Channels, inherited: Option<&Email>) -> Result<(), Invalid> {
+        let mailboxes = channels.email.map(|email| email.mailboxes(inherited)).transpose()?;
+        let borrows_email = mailboxes.is_none() && !self.routes.is_empty();
+        let others = [
+            channels.slack.map(Channel::Slack),
+            channels.telegram.map(Channel::Telegram),
+            channels.discord.map(Channel::Discord),
+            channels.webhook.map(Channel::Webhook),
+        ];
+        let mut own: Vec<_> = others.into_iter().flatten().chain(mailboxes.into_iter().flatten()).collect();
+        if own.is_empty() && !self.routes.is_empty() {
+            return Err(Invalid::new("", "a route needs a channel: slack, email, telegram, discord or webhook"));
+        }
+        own.extend(own.is_empty().then_some(Channel::Log));
+        let has_chat = own.iter().any(Channel::is_chat);
+        let mut copies = Vec::new();
+        for channel in own {
+            let destination = if name.is_empty() { channel.name() } else { format!("{} ({name})", channel.name()) };
+            let (usual, urgent) = match channel {
+                Channel::Email(_) if has_chat => (Role::Fallback, Role::Always),
+                _ if channel.is_chat() => (Role::Chat, Role::Chat),
+                _ => (Role::Always, Role::Always),
+            };
+            if self.destinations.insert(destination.clone(), channel).is_none() {
+                copies.push((destination, usual, urgent));
+            }
+        }
+        if borrows_email && has_chat {
+            let is_mailbox = |name: &&str| matches!(self.destinations.get(*name), Some(Channel::Email(_)));
+            let mailboxes = self.top().copies(false).map(|(name, _)| name).filter(is_mailbox);
+            copies.extend(mailboxes.map(|name| (name.into(), Role::Fallback, Role::Fallback)));
+        }
+        self.routes.push(Route { name, patterns: channels.patterns, copies });
+        Ok(())
+    }
+
+    pub fn top(&self) -> &Route {
+        &self.routes[0]
+    }
+
+    pub fn all(&self) -> &[Route] {
+        &self.routes
+    }
+
+    /// The first route that matches, or else the top level.
+    pub fn of(&self, subject: &Subject) -> &Route {
+        let matches = |route: &&Route| route.patterns.as_ref().is_some_and(|patterns| subject.matches(patterns));
+        self.routes.iter().find(matches).unwrap_or(self.top())
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Route> {
+        self.routes.iter().find(|route| route.name == name)
+    }
+
+    pub(super) fn warnings(&self, has_heartbeat: bool) -> Vec<String> {
+        let warning = match self.top() {
+            _ if self.destinations.contains_key(&Channel::Log.name()) => {
+                "no channel is configured, so alerts go only to the log; add [slack] or [email]"
+            }
+            top if top.has(Role::Chat) && !top.has(Role::Fallback) && !has_heartbeat => {
+                "if Slack or another chat fails, nobody will know: add [email] as its fallback, or a [heartbeat]"
+            }
+            _ => return Vec::new(),
+        };
+        vec![warning.into()]
+    }
+}
+
+impl Email {
+    fn mailboxes(self, inherited: Option<&Email>) -> Result<Vec<Channel>, Invalid> {
+        let missing = |key| Invalid::new("email", format!("the key {key} is missing"));
+        let server = self.smtp_url.or_else(|| inherited?.smtp_url.clone()).ok_or_else(|| missing("smtp_url"))?;
+        let from = self.from.or_else(|| inherited?.from.clone()).ok_or_else(|| missing("from"))?;
+        let mailbox = |to| Channel::Email(Box::new(email::Mailbox { server: server.clone(), from: from.clone(), to }));
+        Ok(self.to.into_iter().flatten().map(mailbox).collect())
+    }
+}

@@ -1,0 +1,58 @@
+//! Which settings are secret.
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+/// The keys whose values an error may quote. A key that is not here is taken to be secret.
+const PLAIN: &str = "auto backoff chat_id closed confirm confirm_within cron depends_on duration every expires fallback_after \
+    from glob grace keys listen match max max_age max_attempts max_body max_drop max_failed max_runtime mention method min \
+    min_runtime name paths remind_every repeat_after runs select tags timeout timezone to tolerate urgent warn within workflow";
+
+/// Whether an error may quote what is `written` at the end of these `keys`.
+pub fn may_show(keys: &[&str], written: &str) -> bool {
+    let variable = written.strip_prefix("\"${").and_then(|rest| rest.strip_suffix("}\""));
+    let only_a_variable = variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+    let plain = keys.last().is_some_and(|key| PLAIN.split(' ').any(|plain| plain == *key));
+    only_a_variable || (plain && !keys.contains(&"headers") && !keys.contains(&"body") && !written.contains("://"))
+}
+
+/// The strings to mask for the setting `value` at a table and key. `filled_in` is what variables put in it.
+pub fn in_setting((table, key): (&str, &str), value: &str, filled_in: Vec<String>) -> Vec<String> {
+    let value = value.trim();
+    let plain_header = ["accept", "content-type", "user-agent"].iter().any(|name| key.eq_ignore_ascii_case(name));
+    match key {
+        _ if table == "headers" && plain_header => Vec::new(),
+        _ if table == "headers" => vec![value.into(), value.rsplit(' ').next().unwrap_or(value).into()],
+        _ if table == "body" || key == "body" => filled_in,
+        _ if key.ends_with("token") || matches!(key, "api_key" | "uuid") => vec![value.into()],
+        "secret" => vec![value.trim_start_matches("whsec_").into()],
+        "public_url" => Vec::new(),
+        _ if key.ends_with("url") => {
+            let path_is_credential = matches!(table, "slack" | "discord" | "webhook" | "heartbeat");
+            Url::parse(value).map(|url| in_url(&url, path_is_credential, filled_in)).unwrap_or_default()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn in_url(url: &Url, path_is_credential: bool, filled_in: Vec<String>) -> Vec<String> {
+    let mut secrets = Vec::from_iter(url.password().map(String::from));
+    let web = url.scheme().starts_with("http");
+    // Anything else that is long enough to be a key is taken for one.
+    let key_like = |part: &&str| part.len() >= 12;
+    secrets.extend(
+        url.query_pairs()
+            .filter(|(name, value)| name == "password" || (web && key_like(&&**value)))
+            .map(|(_, v)| v.into()),
+    );
+    if web {
+        let last = url.path_segments().and_then(|mut segments| segments.rfind(|segment| !segment.is_empty()));
+        let credential = [Some(url.path()), last].into_iter().flatten().filter(|_| path_is_credential);
+        let random = url.path().split('/').filter(|segment| segment.bytes().any(|byte| byte.is_ascii_digit()));
+        secrets.extend(credential.chain(random).filter(key_like).map(String::from));
+        let after_host = &url[url::Position::BeforePath..];
+        secrets.extend(filled_in.into_iter().filter(|part| after_host.contains(part)));
+    }
+    let decoded: Vec<_> = secrets.iter().map(|secret| percent_decode_str(secret).decode_utf8_lossy().into()).collect();
+    secrets.into_iter().chain(decoded).collect()
+}

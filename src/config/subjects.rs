@@ -1,0 +1,219 @@
+//! What is watched: the `[[monitor]]`, `[[check]]` and `[[credential]]` tables.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+};
+
+use serde::Deserialize;
+
+use super::{document::Invalid, probe};
+use crate::{
+    domain::{
+        allowance::Allowance,
+        counts::Expect,
+        cron::Cron,
+        name::{self, Name},
+        rules::{Expiry, Rules},
+        schedule::Schedule,
+        subject::{Declaration, Type},
+        time::{Span, Time, Zone},
+    },
+    source::{Probe, file::File, http::Http, notion::Notion, sql::Sql},
+};
+
+/// Declares a table with the keys that every subject has. serde's `flatten` would lose unknown keys.
+macro_rules! subject_table {
+    (pub struct $name:ident { $($(#[$meta:meta])* $key:ident: $type:ty,)* }) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            pub name: Name,
+            pub timezone: Option<Zone>,
+            #[serde(default, deserialize_with = "name::one_or_many")]
+            tags: Vec<String>,
+            #[serde(default)]
+            urgent: bool,
+            #[serde(default, deserialize_with = "name::one_or_many")]
+            depends_on: Vec<Name>,
+            $($(#[$meta])* pub $key: $type,)*
+        }
+
+        impl $name {
+            fn common_rules(&self) -> Rules {
+                let depends_on = self.depends_on.iter().map(|parent| parent.slug().into()).collect();
+                Rules { tags: self.tags.clone(), urgent: self.urgent, depends_on, ..Rules::default() }
+            }
+        }
+    };
+}
+
+subject_table! {
+    pub struct Monitor {
+        every: Option<Span>,
+        cron: Option<Cron>,
+        grace: Option<Span>,
+        max_runtime: Option<Span>,
+        #[serde(default)]
+        tolerate: u32,
+        #[serde(default)]
+        expect: Expect,
+        uuid: Option<String>,
+    }
+}
+
+subject_table! {
+    pub struct CheckTable {
+        every: Option<Span>,
+        cron: Option<Cron>,
+        #[serde(default)]
+        tolerate: u32,
+        timeout: Option<Span>,
+        sql: Option<Sql>,
+        http: Option<Box<Http>>,
+        notion: Option<Box<Notion>>,
+        file: Option<File>,
+        max_age: Option<Span>,
+        min: Option<f64>,
+        max: Option<f64>,
+        matches: Option<probe::Matches>,
+    }
+}
+
+subject_table! {
+    pub struct Credential {
+        expires: toml::Value,
+        warn: Option<Span>,
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: Name,
+    pub schedule: Schedule,
+    pub probe: Probe,
+}
+
+pub struct Watched<'a> {
+    zone: &'a Zone,
+    folder: &'a Path,
+    pub declarations: Vec<Declaration>,
+    pub checks: HashMap<String, Check>,
+    /// By slug: each declaration's index, and its table's key.
+    places: HashMap<String, (usize, String)>,
+    pub uuids: HashMap<String, Name>,
+}
+
+impl<'a> Watched<'a> {
+    pub fn new(zone: &'a Zone, folder: &'a Path) -> Watched<'a> {
+        Watched {
+            zone,
+            folder,
+            declarations: Vec::new(),
+            checks: HashMap::new(),
+            places: HashMap::new(),
+            uuids: HashMap::new(),
+        }
+    }
+
+    pub fn add_all(
+        &mut self,
+        monitors: Vec<Monitor>,
+        checks: Vec<CheckTable>,
+        credentials: Vec<Credential>,
+    ) -> Result<(), Invalid> {
+        self.add("monitor", monitors, Watched::monitor)?;
+        self.add("check", checks, Watched::check)?;
+        self.add("credential", credentials, Watched::credential)
+    }
+
+    fn add<T>(
+        &mut self,
+        key: &str,
+        tables: Vec<T>,
+        read: fn(&mut Self, T) -> Result<Declaration, Invalid>,
+    ) -> Result<(), Invalid> {
+        self.declarations.reserve_exact(tables.len());
+        for (index, table) in tables.into_iter().enumerate() {
+            let key = format!("{key}.{index}");
+            let declared = read(self, table).map_err(|invalid| invalid.within(&key))?;
+            let slug = declared.name.slug();
+            if let Some((earlier, _)) = self.places.insert(slug.into(), (self.declarations.len(), key.clone())) {
+                let why = format!("\"{}\" has the same slug, {slug}; rename one", self.declarations[earlier].name);
+                return Err(Invalid::new("name", why).within(key));
+            }
+            self.declarations.push(declared);
+        }
+        Ok(())
+    }
+
+    fn schedule(&self, every: Option<Span>, cron: Option<Cron>, zone: &Option<Zone>) -> Result<Schedule, Invalid> {
+        Schedule::new(every, cron, zone.as_ref().unwrap_or(self.zone)).map_err(|(key, why)| Invalid::new(key, why))
+    }
+
+    fn monitor(&mut self, table: Monitor) -> Result<Declaration, Invalid> {
+        let common = table.common_rules();
+        let Monitor { name, grace, max_runtime, tolerate, expect, .. } = table;
+        super::at_least_a_second(max_runtime, "max_runtime")?;
+        if expect.min.zip(expect.max).is_some_and(|(min, max)| u64::from(min) > max) {
+            return Err(Invalid::new("expect.min", "is more than max, so no run could pass"));
+        }
+        if matches!(expect.max_drop, Some(Allowance::Number(_))) {
+            return Err(Invalid::new("expect.max_drop", "must be a percentage such as \"80%\""));
+        }
+        let uuid = table.uuid.map(|uuid| uuid.trim().to_lowercase());
+        if uuid.is_some_and(|uuid| !name::is_uuid(&uuid) || self.uuids.insert(uuid, name.clone()).is_some()) {
+            return Err(Invalid::new("uuid", "must be a UUID with hyphens that no other monitor has"));
+        }
+        let schedule = self.schedule(table.every, table.cron, &table.timezone)?;
+        Ok(Declaration {
+            of_type: Type::Monitor,
+            name,
+            rules: Rules { schedule, grace, max_runtime, tolerate, expect, ..common },
+        })
+    }
+
+    fn check(&mut self, table: CheckTable) -> Result<Declaration, Invalid> {
+        let (name, schedule) = (table.name.clone(), self.schedule(table.every, table.cron.clone(), &table.timezone)?);
+        if schedule == Schedule::None {
+            return Err(Invalid::new("", "a check needs every or cron"));
+        }
+        let rules = Rules { schedule: schedule.clone(), tolerate: table.tolerate, ..table.common_rules() };
+        let probe = probe::of(table, self.folder)?;
+        self.checks.insert(name.slug().into(), Check { name: name.clone(), schedule, probe });
+        Ok(Declaration { of_type: Type::Check, name, rules })
+    }
+
+    fn credential(&mut self, table: Credential) -> Result<Declaration, Invalid> {
+        let written = table.expires.as_datetime().map(ToString::to_string).or(table.expires.as_str().map(String::from));
+        let at = written.and_then(|text| Time::read(&text, table.timezone.as_ref().unwrap_or(self.zone)));
+        let at = at.ok_or_else(|| Invalid::new("expires", "must be a date such as 2027-03-01"))?;
+        let rules =
+            Rules { expiry: Some(Expiry { at, warn: table.warn.unwrap_or(Span::days(14)) }), ..table.common_rules() };
+        Ok(Declaration { of_type: Type::Check, name: table.name, rules })
+    }
+
+    /// The slugs that subjects depend on. In a circle, each would hold the other's alerts back for ever.
+    pub fn parents(&self, warnings: &mut Vec<String>) -> Result<HashSet<String>, Invalid> {
+        let parents_of = |slug: &str| {
+            self.places.get(slug).map_or(&[][..], |(index, _)| &self.declarations[*index].rules.depends_on)
+        };
+        let mut parents = HashSet::new();
+        for Declaration { name, rules, .. } in &self.declarations {
+            let (mut seen, mut ahead): (HashSet<_>, Vec<_>) = (HashSet::new(), rules.depends_on.iter().collect());
+            while let Some(ancestor) = ahead.pop() {
+                if ancestor == name.slug() {
+                    return Err(Invalid::new("depends_on", format!("leads back to \"{name}\""))
+                        .within(&self.places[ancestor].1));
+                }
+                ahead.extend(parents_of(ancestor).iter().filter(|next| seen.insert(*next)));
+            }
+            for parent in &rules.depends_on {
+                if parents.insert(parent.clone()) && !self.places.contains_key(parent) {
+                    warnings.push(format!("\"{name}\" depends on {parent}, which this file does not define"));
+                }
+            }
+        }
+        Ok(parents)
+    }
+}

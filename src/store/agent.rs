@@ -1,0 +1,71 @@
+//! The alive mark, the workers' lease, and what a gap or a clock change moves.
+
+use super::{Db, Result, Tx};
+use crate::domain::{monitor::Gap, time::Time};
+
+#[derive(Debug, Default, sqlx::FromRow)]
+pub struct Agent {
+    pub alive_at: Option<Time>,
+    pub leader: String,
+    pub lease_until: Time,
+}
+
+/// The earliest time that each kind of timed work is due.
+#[derive(Debug, Default, sqlx::FromRow)]
+pub struct Agenda {
+    pub subjects: Option<Time>,
+    pub keys: Option<Time>,
+    pub letters: Option<Time>,
+    pub deliveries_pending: bool,
+}
+
+impl Db {
+    pub async fn agent(&mut self) -> Result<Agent> {
+        Ok(self.first("SELECT * FROM agent", args![]).await?.unwrap_or_default())
+    }
+
+    pub async fn agenda(&mut self) -> Result<Agenda> {
+        let sql = "SELECT (SELECT min(wake_at) FROM subject WHERE wake_at IS NOT NULL) AS subjects,
+            (SELECT min(lease_until) FROM idempotency_key WHERE lease_until IS NOT NULL) AS keys,
+            (SELECT min(wake_at) FROM letter WHERE wake_at IS NOT NULL) AS letters,
+            EXISTS (SELECT 1 FROM delivery WHERE state = 'pending') AS deliveries_pending";
+        Ok(self.first(sql, args![]).await?.unwrap_or_default())
+    }
+}
+
+impl Tx {
+    pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {
+        let sql = "UPDATE agent SET alive_at = $1, leader = $2, lease_until = $3";
+        self.execute(sql, args![agent.alive_at, agent.leader, agent.lease_until]).await.map(drop)
+    }
+
+    /// Gives key leases and awaited commits back the time that `gap` took from them.
+    pub async fn extend_waits(&mut self, gap: Gap) -> Result<()> {
+        let length = gap.to - gap.from;
+        let keys = "UPDATE idempotency_key SET lease_until = lease_until + $1 WHERE lease_until > $2";
+        let letters =
+            "UPDATE letter SET wake_at = wake_at + $1 WHERE wake_at > $2 AND status = 'replaying' AND NOT in_flight";
+        for sql in [keys, letters] {
+            self.execute(sql, args![length, gap.from]).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves every wait by as much as the clock was set back, from `was` to `now`.
+    pub async fn rewind_waits(&mut self, was: Time, now: Time) -> Result<()> {
+        let waits = [
+            ("idempotency_key", "lease_until"),
+            ("letter", "wake_at"),
+            ("silence", "ends_at"),
+            ("error", "told_at"),
+            ("alert", "created_at"),
+            ("delivery", "queued_at"),
+            ("delivery", "not_before"),
+        ];
+        for (table, column) in waits {
+            let sql = format!("UPDATE {table} SET {column} = {column} - $1 WHERE {column} > $2");
+            self.execute(&sql, args![was - now, now]).await?;
+        }
+        self.execute("DELETE FROM destination", args![]).await.map(drop)
+    }
+}

@@ -1,0 +1,150 @@
+//! Opening the database: its settings, its lock, its migrations and its backups.
+
+use std::{
+    fs::{self, File, TryLockError},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+    time::Duration,
+};
+
+use sqlx::{
+    Connection, PgConnection, PgPool, SqliteConnection, SqlitePool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+    raw_sql,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+
+use super::{
+    Db, Error, Result, Tx,
+    engine::{Session, in_time},
+};
+use crate::database::DatabaseUrl;
+
+const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_start.sql")];
+
+/// Every PostgreSQL write takes this lock, so that writers take turns as they do on SQLite.
+const BEGIN_IN_TURN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7380396448181478499)";
+
+/// A node that freezes in its turn loses it, and no answer comes before the commit is on disk.
+const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '4s'; SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+pub enum Store {
+    Sqlite { writer: SqlitePool, readers: SqlitePool, lock: File },
+    Postgres { writers: PgPool, readers: PgPool },
+}
+
+impl Store {
+    /// Opens the database, creating or migrating its tables as needed.
+    pub async fn open(url: &DatabaseUrl) -> Result<Store> {
+        let store = match url {
+            DatabaseUrl::Sqlite(path) => open_sqlite(path).await?,
+            DatabaseUrl::Postgres(url) => open_postgres(url.0.parse()?).await?,
+            DatabaseUrl::MySql(_) => {
+                return Err(Error::Unsupported("flowwatch keeps its own data in SQLite or PostgreSQL"));
+            }
+        };
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Whether no other node can be using it.
+    pub fn is_exclusive(&self) -> bool {
+        matches!(self, Store::Sqlite { .. })
+    }
+
+    pub async fn read(&self) -> Result<Db> {
+        Ok(Db(match self {
+            Store::Sqlite { readers, .. } => Session::Sqlite(in_time(readers.acquire()).await?),
+            Store::Postgres { readers, .. } => Session::Postgres(in_time(readers.acquire()).await?),
+        }))
+    }
+
+    /// Waits for this writer's turn. Dropping the transaction rolls it back.
+    pub async fn write(&self) -> Result<Tx> {
+        Ok(Tx::new(match self {
+            Store::Sqlite { writer, .. } => Session::SqliteTx(in_time(writer.begin_with("BEGIN IMMEDIATE")).await?),
+            Store::Postgres { writers, .. } => Session::PostgresTx(in_time(writers.begin_with(BEGIN_IN_TURN)).await?),
+        }))
+    }
+
+    pub async fn close(&self) {
+        match self {
+            // The last connection to close folds the write-ahead log into the file.
+            Store::Sqlite { writer, readers, lock } => {
+                readers.close().await;
+                writer.close().await;
+                lock.unlock().ok();
+            }
+            Store::Postgres { writers, readers } => drop(tokio::join!(writers.close(), readers.close())),
+        }
+    }
+
+    async fn migrate(&self) -> Result<()> {
+        let mut tx = self.write().await?;
+        tx.execute("CREATE TABLE IF NOT EXISTS flowwatch_format (version BIGINT NOT NULL)", args![]).await?;
+        let found = tx.value("SELECT max(version) FROM flowwatch_format", args![]).await?.unwrap_or(0);
+        let known = MIGRATIONS.len() as i64;
+        if found > known {
+            return Err(Error::Newer { found, known });
+        }
+        for (version, script) in (1_i64..).zip(MIGRATIONS).skip(found as usize) {
+            tx.script(script).await?;
+            tx.execute("INSERT INTO flowwatch_format VALUES ($1)", args![version]).await?;
+        }
+        tx.commit().await
+    }
+
+    /// Copies a SQLite database, in use or not, to a new file that only its owner can read.
+    pub async fn backup(url: &DatabaseUrl, to: &Path) -> Result<()> {
+        let DatabaseUrl::Sqlite(from) = url else {
+            return Err(Error::Unsupported("this database is PostgreSQL; back it up with pg_dump"));
+        };
+        let failed = |path: &Path, cause| Error::File { path: path.into(), cause };
+        fs::metadata(from).map_err(|cause| failed(from, cause))?;
+        let to = std::path::absolute(to).map_err(|cause| failed(to, cause))?;
+        let copy = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(&to)).map_err(|cause| failed(&to, cause))?;
+        let mut source =
+            SqliteConnection::connect_with(&SqliteConnectOptions::new().filename(from).read_only(true)).await?;
+        sqlx::query("VACUUM INTO $1").bind(copy.path().to_string_lossy()).execute(&mut source).await?;
+        source.close().await?;
+        copy.as_file().sync_all().map_err(|cause| failed(&to, cause))?;
+        copy.persist_noclobber(&to).map(drop).map_err(|refused| failed(&to, refused.error))
+    }
+}
+
+async fn open_sqlite(path: &Path) -> Result<Store> {
+    let private = |path: &Path| {
+        let file = File::options().create(true).append(true).mode(0o600).open(path);
+        file.map_err(|cause| Error::File { path: path.into(), cause })
+    };
+    let lock = private(&path.with_added_extension("lock"))?;
+    lock.try_lock().map_err(|refusal| match refusal {
+        TryLockError::WouldBlock => Error::InUse(path.into()),
+        TryLockError::Error(cause) => Error::File { path: path.into(), cause },
+    })?;
+    // SQLite gives its other files the mode of this one.
+    private(path)?;
+    let options = SqliteConnectOptions::new().filename(path).busy_timeout(Duration::from_secs(3)).row_buffer_size(1024);
+    let writing = (options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full))
+        .pragma("journal_size_limit", "33554432");
+    let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
+    let writer = pool(1).idle_timeout(None).connect_with(writing).await?;
+    Ok(Store::Sqlite { writer, readers: pool(4).connect_lazy_with(options.read_only(true)), lock })
+}
+
+async fn open_postgres(options: PgConnectOptions) -> Result<Store> {
+    // A pool would hide why the server cannot be reached behind a time-out.
+    in_time(PgConnection::connect_with(&options)).await?.close().await?;
+    let pool = |size| {
+        PgPoolOptions::new()
+            .max_connections(size)
+            .after_connect(|session, _| Box::pin(async { raw_sql(POSTGRES_SESSION).execute(session).await.map(drop) }))
+            // A connection to a server that hangs must not keep its place in the pool.
+            .after_release(|session, _| {
+                Box::pin(async { in_time(session.ping()).await.map(|()| true).map_err(|_| sqlx::Error::PoolTimedOut) })
+            })
+            .connect_lazy_with(options.clone())
+    };
+    Ok(Store::Postgres { writers: pool(3), readers: pool(6) })
+}

@@ -1,0 +1,229 @@
+//! Running one statement on either database, singly or over a batch of rows.
+
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use sqlx::{
+    AssertSqlSafe, FromRow, Postgres, Sqlite, Transaction, pool::PoolConnection, postgres::PgRow, sqlite::SqliteRow,
+};
+
+use super::{Error, Result, column::Arg};
+
+/// The longest wait for a turn or a statement, so that a caller hears within five seconds.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// The most rows that go in one statement.
+const CHUNK: usize = 2000;
+
+pub(super) async fn in_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    Ok(tokio::time::timeout(PATIENCE, work).await.map_err(|_| Error::TimedOut)??)
+}
+
+pub(super) enum Session {
+    Sqlite(PoolConnection<Sqlite>),
+    SqliteTx(Transaction<'static, Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+    PostgresTx(Transaction<'static, Postgres>),
+}
+
+/// A connection to read from.
+pub struct Db(pub(super) Session);
+
+pub trait Record: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
+impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Record for T {}
+
+/// Expands one body for each database.
+macro_rules! on_either {
+    ($db:expr, |$connection:ident| $body:expr) => {
+        match &mut $db.0 {
+            Session::Sqlite(session) => on_either!(@ session, $connection, $body),
+            Session::SqliteTx(session) => on_either!(@ session, $connection, $body),
+            Session::Postgres(session) => on_either!(@ session, $connection, $body),
+            Session::PostgresTx(session) => on_either!(@ session, $connection, $body),
+        }
+    };
+    (@ $session:ident, $connection:ident, $body:expr) => {{
+        let $connection = &mut **$session;
+        $body
+    }};
+}
+
+macro_rules! bound {
+    ($sql:expr, $args:expr) => {
+        $args.into_iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, arg| match arg {
+            Arg::Flag(flag) => query.bind(flag),
+            Arg::Int(number) => query.bind(number),
+            Arg::Text(text) => query.bind(text.map(|text| text.into_owned())),
+        })
+    };
+}
+
+impl Db {
+    fn is_sqlite(&self) -> bool {
+        matches!(self.0, Session::Sqlite(_) | Session::SqliteTx(_))
+    }
+
+    pub(super) async fn all<T: Record>(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<Vec<T>> {
+        let records: sqlx::Result<_> = on_either!(self, |connection| {
+            in_time(bound!(sql, args).fetch_all(connection)).await?.iter().map(T::from_row).collect()
+        });
+        Ok(records?)
+    }
+
+    pub(super) async fn first<T: Record>(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<Option<T>> {
+        Ok(self.all(sql, args).await?.into_iter().next())
+    }
+
+    /// The first column of every row.
+    pub(super) async fn values<T>(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<Vec<T>>
+    where
+        (T,): Record,
+    {
+        Ok(self.all(sql, args).await?.into_iter().map(|(value,)| value).collect())
+    }
+
+    /// The first column of the first row, unless there is none or it is NULL.
+    pub(super) async fn value<T>(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<Option<T>>
+    where
+        (Option<T>,): Record,
+    {
+        Ok(self.first(sql, args).await?.and_then(|(value,)| value))
+    }
+
+    /// Runs `sql`, in which `batch(a, b)` stands for `rows` as a table named `batch`. They are sent as
+    /// one JSON value, which follows `args`.
+    pub(super) async fn over<T: Record>(
+        &mut self,
+        sql: &str,
+        args: Vec<Arg<'_>>,
+        rows: Vec<Vec<Arg<'_>>>,
+    ) -> Result<Vec<T>> {
+        let Some(first) = rows.first() else { return Ok(Vec::new()) };
+        let (before, rest) = sql.split_once("batch(").unwrap_or((sql, ""));
+        let (names, after) = rest.split_once(')').unwrap_or_default();
+        let column = |(index, (name, arg)): (usize, (&str, &Arg))| match arg {
+            Arg::Flag(_) if !self.is_sqlite() => format!("(value ->> {index})::boolean AS {name}"),
+            Arg::Int(_) if !self.is_sqlite() => format!("(value ->> {index})::bigint AS {name}"),
+            _ => format!("value ->> {index} AS {name}"),
+        };
+        let columns: Vec<_> = names.split(',').map(str::trim).zip(first).enumerate().map(column).collect();
+        let (columns, place) = (columns.join(", "), args.len() + 1);
+        let table = match self.is_sqlite() {
+            true => format!("jsonb_each(${place})"),
+            false => format!("jsonb_array_elements(${place}::text::jsonb)"),
+        };
+        let sql = format!("{before}(SELECT {columns} FROM {table}) AS batch{after}");
+        let mut records = Vec::new();
+        for chunk in rows.chunks(CHUNK) {
+            records.append(&mut self.all(&sql, args.iter().cloned().chain([Arg::json(&chunk)]).collect()).await?);
+        }
+        Ok(records)
+    }
+}
+
+words! {
+    /// A sequence of ids.
+    pub enum Counter {
+        Alert = "alert",
+        Claim = "claim",
+        Error = "error",
+        Incident = "incident",
+        Letter = "letter",
+        LetterEvent = "letter_event",
+        Occurrence = "occurrence",
+        Run = "run",
+        /// The last run that the daily figures include.
+        RolledUp = "rolled_up",
+        Silence = "silence",
+        Subject = "subject",
+    }
+}
+
+/// A write transaction. No other is open, on any node.
+pub struct Tx {
+    db: Db,
+    counters: Vec<(Counter, i64)>,
+}
+
+impl Tx {
+    pub(super) fn new(session: Session) -> Tx {
+        Tx { db: Db(session), counters: Vec::new() }
+    }
+
+    /// Gives the number of rows that changed.
+    pub(super) async fn execute(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<u64> {
+        on_either!(self.db, |connection| Ok(in_time(bound!(sql, args).execute(connection)).await?.rows_affected()))
+    }
+
+    /// As `over`, for a statement that returns nothing.
+    pub(super) async fn execute_over(&mut self, sql: &str, args: Vec<Arg<'_>>, rows: Vec<Vec<Arg<'_>>>) -> Result<()> {
+        self.over::<()>(sql, args, rows).await.map(drop)
+    }
+
+    pub(super) async fn insert(&mut self, table: &str, columns: &str, rows: Vec<Vec<Arg<'_>>>) -> Result<()> {
+        self.execute_over(&format!("INSERT INTO {table} ({columns}) SELECT * FROM batch({columns})"), args![], rows)
+            .await
+    }
+
+    /// Inserts rows of `key` and then `columns`, or overwrites those that exist. No key may come twice.
+    pub(super) async fn save(&mut self, table: &str, key: &str, columns: &str, rows: Vec<Vec<Arg<'_>>>) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let updates: Vec<_> = columns.split(',').map(|name| format!("{0} = excluded.{0}", name.trim())).collect();
+        let sql = format!(
+            "INSERT INTO {table} ({key}, {columns}) SELECT * FROM batch({key}, {columns}) WHERE TRUE
+             ON CONFLICT ({key}) DO UPDATE SET {}",
+            updates.join(", ")
+        );
+        self.execute_over(&sql, args![], rows).await
+    }
+
+    /// Runs a migration, for however long it takes.
+    pub(super) async fn script(&mut self, script: &str) -> Result<()> {
+        let script = if self.is_sqlite() { script.replace("BIGINT", "INTEGER") } else { script.into() };
+        Ok(on_either!(self.db, |connection| sqlx::raw_sql(AssertSqlSafe(script)).execute(connection).await.map(drop))?)
+    }
+
+    /// The counter's last value, which is written back at the commit.
+    pub(super) async fn counter(&mut self, counter: Counter) -> Result<&mut i64> {
+        let index = self.counters.iter().position(|(loaded, _)| *loaded == counter).unwrap_or(self.counters.len());
+        if index == self.counters.len() {
+            let last = self.value("SELECT last FROM counter WHERE name = $1", args![counter.as_str()]).await?;
+            self.counters.push((counter, last.unwrap_or(0)));
+        }
+        Ok(&mut self.counters[index].1)
+    }
+
+    pub async fn next_id(&mut self, counter: Counter) -> Result<i64> {
+        let last = self.counter(counter).await?;
+        *last += 1;
+        Ok(*last)
+    }
+
+    /// Returns once everything is on disk.
+    pub async fn commit(mut self) -> Result<()> {
+        let counters = std::mem::take(&mut self.counters);
+        let counters: Vec<_> = counters.into_iter().map(|(counter, last)| (counter.as_str(), last)).collect();
+        self.save("counter", "name", "last", counters.iter().map(|(name, last)| args![*name, *last]).collect()).await?;
+        match self.db.0 {
+            Session::SqliteTx(transaction) => in_time(transaction.commit()).await,
+            Session::PostgresTx(transaction) => in_time(transaction.commit()).await,
+            Session::Sqlite(_) | Session::Postgres(_) => Ok(()),
+        }
+    }
+}
+
+impl Deref for Tx {
+    type Target = Db;
+    fn deref(&self) -> &Db {
+        &self.db
+    }
+}
+
+impl DerefMut for Tx {
+    fn deref_mut(&mut self) -> &mut Db {
+        &mut self.db
+    }
+}

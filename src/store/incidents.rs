@@ -1,0 +1,78 @@
+//! The list of incidents. The open one is also part of its subject's state.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Db, Result, Tx,
+    page::{Page, Select, Window},
+};
+use crate::domain::{
+    incident::Kind,
+    name::Name,
+    subject::{IncidentChange, Type},
+    time::Time,
+};
+
+words! {
+    pub enum Status {
+        Open = "open",
+        Resolved = "resolved",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, sqlx::FromRow)]
+pub struct Listed {
+    pub id: i64,
+    #[serde(skip)]
+    pub subject_id: i64,
+    pub subject: String,
+    pub subject_type: Type,
+    pub slug: String,
+    pub kind: Kind,
+    pub status: String,
+    pub detail: String,
+    pub opened_at: Time,
+    pub acknowledged_at: Option<Time>,
+    pub resolved_at: Option<Time>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Filter {
+    pub id: Option<i64>,
+    #[serde(alias = "slug")]
+    pub subject: Option<Name>,
+    pub kind: Option<Kind>,
+    pub status: Option<Status>,
+}
+
+impl Db {
+    pub async fn incidents(&mut self, filter: &Filter, window: &Window) -> Result<Page<Listed>> {
+        let select = "SELECT incident.*, name AS subject, type AS subject_type, slug,
+            CASE WHEN resolved_at IS NULL THEN 'open' ELSE 'resolved' END AS status
+            FROM incident JOIN subject ON subject.id = subject_id";
+        let status = |status| if status == Status::Open { "resolved_at IS NULL" } else { "resolved_at IS NOT NULL" };
+        let select = Select::new(select)
+            .and("incident.id = ?", &filter.id)
+            .about(&filter.subject)
+            .and("kind = ?", &filter.kind)
+            .when(filter.status.map(status));
+        select.page(self, "incident.id", window, |incident: &Listed| incident.id).await
+    }
+
+    pub async fn incident(&mut self, id: i64) -> Result<Option<Listed>> {
+        Ok(self.incidents(&Filter { id: Some(id), ..Filter::default() }, &Window::first(1)).await?.items.pop())
+    }
+}
+
+impl Tx {
+    pub async fn save_incidents(&mut self, changes: &[&IncidentChange]) -> Result<()> {
+        let details: Vec<_> = changes.iter().map(|change| change.incident.trouble.detail()).collect();
+        let rows =
+            changes.iter().zip(&details).map(|(IncidentChange { subject_id, incident: i, resolved_at }, detail)| {
+                args![i.id, *subject_id, i.trouble.kind, *detail, i.opened_at, i.acknowledged_at, *resolved_at]
+            });
+        self.save("incident", "id", "subject_id, kind, detail, opened_at, acknowledged_at, resolved_at", rows.collect())
+            .await
+    }
+}

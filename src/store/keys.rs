@@ -1,0 +1,31 @@
+//! Idempotency keys.
+
+use super::{Db, Result, Tx};
+use crate::domain::{key::Key, time::Time};
+
+impl Db {
+    /// By scope and key.
+    pub async fn keys(&mut self, wanted: &[(&str, &str)]) -> Result<Vec<Key>> {
+        let sql = "SELECT stored.* FROM batch(scope, key) CROSS JOIN idempotency_key AS stored
+            WHERE stored.scope = batch.scope AND stored.key = batch.key";
+        self.over(sql, args![], wanted.iter().map(|(scope, key)| args![*scope, *key]).collect()).await
+    }
+
+    pub async fn expired_keys(&mut self, now: Time) -> Result<Vec<Key>> {
+        self.all("SELECT * FROM idempotency_key WHERE lease_until <= $1 ORDER BY lease_until LIMIT 500", args![now])
+            .await
+    }
+}
+
+impl Tx {
+    pub async fn save_keys(&mut self, keys: &[&Key]) -> Result<()> {
+        save!(
+            self,
+            "idempotency_key",
+            keys.iter(),
+            [scope, key],
+            [workflow, state, claim, lease_until, payload, changed_at]
+        )
+        .await
+    }
+}

@@ -1,0 +1,226 @@
+//! Dead letters, their payloads and their histories.
+
+use serde::Deserialize;
+
+use super::{
+    Counter, Db, Result, Tx,
+    page::{Page, Select, Window},
+};
+use crate::domain::{
+    class::Class,
+    letter::{Entry, Letter, Status},
+    name::Name,
+    time::Time,
+};
+
+const COLUMNS: &str = "SELECT letter.*, subject.name AS workflow";
+const SUBJECT: &str = "JOIN subject ON subject.id = letter.subject_id";
+
+/// A column in an expression, here and in `+ 0`, keeps the planner from choosing that column's index.
+const DUE: &str = "wake_at <= $1 AND status || '' = 'waiting'";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Filter {
+    pub workflow: Option<Name>,
+    pub item_id: Option<String>,
+    pub status: Option<Status>,
+    pub class: Option<Class>,
+    pub node: Option<String>,
+    /// Part of it.
+    pub error: Option<String>,
+    pub http_status: Option<i64>,
+    pub owner: Option<String>,
+    pub urgent: Option<bool>,
+    pub first_failed_before: Option<Time>,
+    pub first_failed_after: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, sqlx::FromRow)]
+pub struct Body {
+    pub letter_id: i64,
+    pub payload: Option<String>,
+    pub replay_payload: Option<String>,
+}
+
+/// What a filing may join: its subject, its merge key and its payload's hash.
+pub type Wanted<'a> = (i64, &'a str, Option<&'a str>);
+
+impl Db {
+    pub async fn letters(&mut self, filter: &Filter, window: &Window) -> Result<Page<Letter>> {
+        let item_key = filter.item_id.as_deref().map(crate::domain::letter::item_key);
+        let select = Select::new(&format!("{COLUMNS} FROM letter {SUBJECT}"))
+            .about(&filter.workflow)
+            .and("merge_key = ?", &item_key)
+            .and("letter.status = ?", &filter.status)
+            .and("class = ?", &filter.class)
+            .and("node = ?", &filter.node)
+            .containing("error", filter.error.as_deref())
+            .and("http_status = ?", &filter.http_status)
+            .and("owner = ?", &filter.owner)
+            .and("urgent = ?", &filter.urgent)
+            .and("first_failed_at < ?", &filter.first_failed_before)
+            .and("first_failed_at >= ?", &filter.first_failed_after);
+        select.page(self, "letter.id", window, |letter: &Letter| letter.id).await
+    }
+
+    pub async fn letter(&mut self, id: i64) -> Result<Option<Letter>> {
+        Ok(self.letters_by_id(&[id]).await?.pop())
+    }
+
+    pub async fn letters_by_id(&mut self, ids: &[i64]) -> Result<Vec<Letter>> {
+        let sql = format!("{COLUMNS} FROM batch(id) CROSS JOIN letter {SUBJECT} WHERE letter.id = batch.id");
+        self.over(&sql, args![], ids.iter().map(|id| args![*id]).collect()).await
+    }
+
+    /// The letters that these filings may join, and those that were replayed automatically since `since`.
+    /// A letter may come more than once.
+    pub async fn letters_like(&mut self, wanted: &[Wanted<'_>], since: Time) -> Result<Vec<Letter>> {
+        let sql = format!(
+            "{COLUMNS} FROM batch(subject_id, merge_key, hash) CROSS JOIN letter {SUBJECT}
+             WHERE letter.merge_key = batch.merge_key AND letter.subject_id + 0 = batch.subject_id AND (
+                hash IS NULL OR payload_hash IS NULL OR hash IN (payload_hash, replay_hash) OR letter.status = 'replaying'
+                OR (auto_attempts > 0 AND last_attempted_at >= $1))"
+        );
+        self.over(
+            &sql,
+            args![since],
+            wanted.iter().map(|(subject_id, key, hash)| args![*subject_id, *key, *hash]).collect(),
+        )
+        .await
+    }
+
+    /// Replays whose answer or commit should have come by `now`.
+    pub async fn overdue_replays(&mut self, now: Time) -> Result<Vec<Letter>> {
+        let sql = format!(
+            "{COLUMNS} FROM letter {SUBJECT} WHERE letter.status = 'replaying' AND letter.wake_at <= $1 LIMIT 500"
+        );
+        self.all(&sql, args![now]).await
+    }
+
+    /// The subjects that have an automatic replay due.
+    pub async fn workflows_to_replay(&mut self, now: Time) -> Result<Vec<i64>> {
+        self.values(&format!("SELECT DISTINCT subject_id + 0 FROM letter WHERE {DUE}"), args![now]).await
+    }
+
+    pub async fn next_to_replay(&mut self, subject_id: i64, now: Time) -> Result<Option<i64>> {
+        let sql = format!("SELECT id FROM letter WHERE {DUE} AND subject_id + 0 = $2 ORDER BY wake_at LIMIT 1");
+        self.value(&sql, args![now, subject_id]).await
+    }
+
+    pub async fn bodies(&mut self, letter_ids: &[i64]) -> Result<Vec<Body>> {
+        let sql = "SELECT letter_body.* FROM batch(id) CROSS JOIN letter_body WHERE letter_id = batch.id";
+        self.over(sql, args![], letter_ids.iter().map(|id| args![*id]).collect()).await
+    }
+
+    /// How many of these letters, by falling id, have payloads that fit in `bytes` together. At least one does.
+    pub async fn bodies_that_fit(&mut self, letter_ids: &[i64], bytes: usize) -> Result<usize> {
+        let sql =
+            "SELECT CAST(coalesce(octet_length(payload), 0) + coalesce(octet_length(replay_payload), 0) AS BIGINT)
+            FROM batch(id) LEFT JOIN letter_body ON letter_id = batch.id ORDER BY batch.id DESC";
+        let sizes: Vec<(i64,)> = self.over(sql, args![], letter_ids.iter().map(|id| args![*id]).collect()).await?;
+        let before = sizes.iter().scan(0, |total, (size,)| Some(std::mem::replace(total, *total + *size as usize)));
+        Ok(before.take_while(|before| *before < bytes).count())
+    }
+
+    pub async fn body(&mut self, letter_id: i64) -> Result<Body> {
+        Ok(self.bodies(&[letter_id]).await?.pop().unwrap_or_default())
+    }
+
+    /// Its last 200 entries, oldest first.
+    pub async fn history(&mut self, letter_id: i64) -> Result<Vec<Entry>> {
+        let sql = "SELECT * FROM (SELECT * FROM letter_event WHERE letter_id = $1 ORDER BY id DESC LIMIT 200) AS last ORDER BY id";
+        self.all(sql, args![letter_id]).await
+    }
+
+    pub async fn count_waiting(&mut self, subject_id: i64) -> Result<i64> {
+        let sql = "SELECT count(*) FROM letter WHERE subject_id = $1 AND status IN ('waiting', 'uncertain')";
+        Ok(self.value(sql, args![subject_id]).await?.unwrap_or(0))
+    }
+}
+
+impl Tx {
+    pub async fn save_letters(&mut self, letters: &[&Letter]) -> Result<()> {
+        save!(
+            self,
+            "letter",
+            letters.iter(),
+            [id],
+            [
+                subject_id,
+                item_id,
+                status,
+                node,
+                error,
+                class,
+                http_status,
+                path,
+                urgent,
+                retry_count,
+                first_failed_at,
+                last_attempted_at,
+                owner,
+                notes,
+                merge_key,
+                payload_hash,
+                replay_hash,
+                pattern,
+                from_lease,
+                auto_attempts,
+                in_flight,
+                wake_at,
+                closed_at,
+            ]
+        )
+        .await
+    }
+
+    /// A payload is set once and never changed; `replay_payload` is left as it is where a row exists.
+    pub async fn add_bodies(&mut self, bodies: &[(i64, Option<&str>, Option<&str>)]) -> Result<()> {
+        let sql = "INSERT INTO letter_body SELECT * FROM batch(letter_id, payload, replay_payload) WHERE TRUE
+            ON CONFLICT (letter_id) DO UPDATE SET payload = coalesce(letter_body.payload, excluded.payload)";
+        self.execute_over(sql, args![], bodies.iter().map(|(id, payload, edit)| args![*id, *payload, *edit]).collect())
+            .await
+    }
+
+    pub async fn set_replay_payload(&mut self, letter_id: i64, json: Option<&str>) -> Result<()> {
+        self.save("letter_body", "letter_id", "replay_payload", vec![args![letter_id, json]]).await
+    }
+
+    pub async fn add_history(&mut self, entries: &[Entry]) -> Result<()> {
+        let mut ids = Vec::new();
+        for _ in entries {
+            ids.push(self.next_id(Counter::LetterEvent).await?);
+        }
+        let rows = ids.iter().zip(entries).map(|(id, e)| args![*id, e.letter_id, e.at, e.event, e.detail, e.payload]);
+        self.insert("letter_event", "id, letter_id, at, event, detail, payload", rows.collect()).await
+    }
+
+    /// Plans an automatic replay at `at` for a workflow's waiting letters of one class that have none.
+    pub async fn plan_waiting(&mut self, slug: &str, class: Class, max_attempts: i64, at: Time) -> Result<()> {
+        let sql = "UPDATE letter SET wake_at = $4
+            WHERE subject_id IN (SELECT id FROM subject WHERE slug = $1 AND type = 'monitor')
+            AND status = 'waiting' AND wake_at IS NULL AND class = $2 AND auto_attempts < $3";
+        self.execute(sql, args![slug, class, max_attempts, at]).await.map(drop)
+    }
+
+    /// Puts a workflow's automatic replays off until `until`.
+    pub async fn pause_replays(&mut self, subject_id: i64, until: Time) -> Result<()> {
+        let sql = format!("UPDATE letter SET wake_at = $1 WHERE {DUE} AND subject_id + 0 = $2");
+        self.execute(&sql, args![until, subject_id]).await.map(drop)
+    }
+
+    /// Has every replay whose answer is not recorded given up on at `now`.
+    pub async fn cut_short_replays(&mut self, now: Time) -> Result<()> {
+        self.execute("UPDATE letter SET wake_at = $1 WHERE status = 'replaying' AND in_flight", args![now])
+            .await
+            .map(drop)
+    }
+
+    /// Marks the waiting letters that first failed by `failed_by` as escalated. Gives the subject of each.
+    pub async fn escalate(&mut self, failed_by: Time) -> Result<Vec<i64>> {
+        let sql = "UPDATE letter SET escalated = TRUE
+            WHERE status IN ('waiting', 'uncertain') AND first_failed_at <= $1 AND NOT escalated RETURNING subject_id";
+        self.values(sql, args![failed_by]).await
+    }
+}

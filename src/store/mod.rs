@@ -1,0 +1,69 @@
+//! All the SQL, written once for SQLite and PostgreSQL. `connect` and `engine` hold what differs.
+//!
+//! Reading is done on a `Db` and writing on a `Tx`. Write transactions take turns on both databases,
+//! so what one reads stays true until it commits.
+
+#[macro_use]
+mod column;
+
+pub mod agent;
+pub mod alerts;
+mod connect;
+pub mod deliveries;
+mod engine;
+pub mod errors;
+pub mod incidents;
+pub mod jobs;
+pub mod keys;
+pub mod letters;
+pub mod page;
+pub mod prune;
+pub mod runs;
+pub mod silences;
+pub mod subjects;
+pub mod tallies;
+
+use std::path::PathBuf;
+
+pub use self::{
+    connect::Store,
+    engine::{Counter, Db, Tx},
+};
+use crate::database;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", database::describe(.0))]
+    Database(sqlx::Error),
+    #[error("the database did not answer in time")]
+    TimedOut,
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
+    #[error("another flowwatch is using {}", .0.display())]
+    InUse(PathBuf),
+    #[error(
+        "the database has format {found} from a newer flowwatch, and this one knows up to {known}; upgrade flowwatch"
+    )]
+    Newer { found: i64, known: i64 },
+    #[error("{0}")]
+    Unsupported(&'static str),
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Error::Database(error)
+    }
+}
+
+impl Error {
+    /// Whether it may pass with nobody's help.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Error::Database(error) => database::is_transient(error),
+            Error::File { cause, .. } => cause.kind() == std::io::ErrorKind::StorageFull,
+            other => matches!(other, Error::TimedOut),
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -20,3 +20,13 @@ pub mod channel;
 pub mod store;
 
 pub mod config;
+
+pub mod service;
+
+pub mod worker;
+
+pub mod http;
+
+pub mod daemon;
+
+pub mod cli;

@@ -1,0 +1,89 @@
+//! `flowwatch dlq import`.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use reqwest::Method;
+use serde_json::json;
+
+use super::sheet;
+use crate::{
+    cli::{
+        Context,
+        agent::{Agent, Page, parse},
+    },
+    domain::{json::Json, name::Name, secret::Masker, text},
+    http::filing,
+    service::filing::Filed,
+};
+
+const BATCH_ROWS: usize = 2000;
+const BATCH_BYTES: usize = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON Lines or CSV; - for standard input
+    file: PathBuf,
+    /// The workflow of rows that name none
+    #[arg(long)]
+    workflow: Option<Name>,
+    #[command(flatten)]
+    dates: sheet::Dates,
+}
+
+/// A file, or with `-` standard input, as text.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = if path == "-" {
+        std::io::stdin().read_to_end(&mut bytes)
+    } else {
+        std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes))
+    };
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text::decode_exactly(&bytes)
+        .with_context(|| format!("{} is not UTF-8; save it as UTF-8", path.display()))?
+        .into())
+}
+
+/// Every row is checked before any is sent.
+pub async fn run(context: &Context, agent: &Agent, Args { file, workflow, dates }: Args) -> Result<()> {
+    let text = read_text(&file)?;
+    let rows: Vec<(String, Result<String, String>)> = if text.trim_start().starts_with(['{', '[']) {
+        let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        lines.map(|(index, line)| (format!("line {}", index + 1), Ok(line.into()))).collect()
+    } else {
+        sheet::read(&text, &dates).map_err(|why| anyhow!("{}: {why}", file.display()))?
+    };
+    let check = |row: String| {
+        let entry = Json::parse(&row).ok().filter(|entry| entry.is_object()).ok_or("not a JSON object on one line")?;
+        filing::imported(entry, workflow.as_ref(), &Masker::default())?;
+        Ok(row)
+    };
+    let (mut letters, mut faults) = (Vec::new(), Vec::new());
+    for (place, row) in rows {
+        row.and_then(check)
+            .map_or_else(|why| faults.push(format!("{}, {place}: {why}", file.display())), |row| letters.push(row));
+    }
+    if !faults.is_empty() {
+        let count = faults.len();
+        bail!("nothing was imported\n{}", text::first_of(faults, 10, count).join("\n"));
+    }
+    let (mut rest, mut added) = (&letters[..], 0);
+    while !rest.is_empty() {
+        let sizes =
+            rest.iter().take(BATCH_ROWS).scan(0, |total, row| Some(std::mem::replace(total, *total + row.len())));
+        let batch;
+        (batch, rest) = rest.split_at(sizes.take_while(|before| *before < BATCH_BYTES).count());
+        let (query, body) = ([("workflow", workflow.as_ref().map(Name::to_string))], format!("[{}]", batch.join(",")));
+        let reply = agent.call(Method::POST, "dead-letters/import", &query, Some(body)).await;
+        let reply =
+            reply.with_context(|| format!("stopped after adding {added}; running it again adds only the rest"))?;
+        added += parse::<Page>(&reply)?.parse::<Filed>()?.iter().filter(|filed| filed.created).count();
+    }
+    let already_there = letters.len() - added;
+    let sentence = format!("Added {}; {already_there} already there.", text::plural(added, "letter"));
+    context.report(&json!({"added": added, "already_there": already_there}).to_string(), sentence)
+}

@@ -1,0 +1,231 @@
+//! Dead letters as CSV, the way Notion and spreadsheets save it.
+
+use std::borrow::Cow;
+
+use jiff::{fmt::strtime, tz::TimeZone};
+use serde_json::json;
+
+use crate::domain::{
+    json::Json,
+    text,
+    time::{Time, Zone},
+};
+
+/// Each column's heading, and its member in the API. Either is accepted as a heading.
+const COLUMNS: [(&str, &str); 16] = [
+    ("Item ID", "item_id"),
+    ("Payload", "payload"),
+    ("Workflow", "workflow"),
+    ("Node", "node"),
+    ("Error", "error"),
+    ("Retry Count", "retry_count"),
+    ("First Failed", "first_failed_at"),
+    ("Last Attempted", "last_attempted_at"),
+    ("Status", "status"),
+    ("Class", "class"),
+    ("HTTP Status", "http_status"),
+    ("Path", "path"),
+    ("Urgent", "urgent"),
+    ("Owner", "owner"),
+    ("Notes", "notes"),
+    ("Replay Payload", "replay_payload"),
+];
+
+/// Each status, and the words that people's own tables use for it.
+const STATUSES: [(&str, &str); 4] = [
+    (
+        "waiting",
+        "waiting pending new open failed error queued todo notstarted retry retrying inprogress investigating escalated",
+    ),
+    ("uncertain", "uncertain replaying"),
+    (
+        "resolved",
+        "resolved done fixed closed complete completed success succeeded replayed reprocessed processed recovered",
+    ),
+    ("abandoned", "abandoned ignored discarded dropped skipped cancelled canceled wontfix"),
+];
+
+#[derive(clap::Args)]
+pub struct Dates {
+    /// The zone of a CSV file's times that name none
+    #[arg(long, default_value = "UTC", value_name = "ZONE")]
+    timezone: Zone,
+    /// Read 01/02/2027 as 1 February
+    #[arg(long, conflicts_with = "month_first")]
+    day_first: bool,
+    /// Read 01/02/2027 as 2 January
+    #[arg(long)]
+    month_first: bool,
+}
+
+/// Whether a spreadsheet would run the cell, or take an apostrophe off one that it would run.
+fn needs_guard(cell: &str) -> bool {
+    let cell = cell.trim_start_matches('\'');
+    cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
+fn record<'a>(cells: impl IntoIterator<Item = Cow<'a, str>>) -> anyhow::Result<Vec<u8>> {
+    // Quoting every cell keeps it whole in a spreadsheet that splits at semicolons too.
+    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+    writer.write_record(
+        cells.into_iter().map(|cell| if needs_guard(&cell) { format!("'{cell}") } else { cell.into() }),
+    )?;
+    Ok(writer.into_inner()?)
+}
+
+pub fn heading() -> anyhow::Result<Vec<u8>> {
+    record(COLUMNS.map(|(heading, _)| heading.into()))
+}
+
+pub fn row(letter: Json) -> anyhow::Result<Vec<u8>> {
+    let cells = COLUMNS.iter().zip(letter.members(COLUMNS.map(|(_, member)| member)));
+    let cell = |name: &str, value| if name.ends_with("payload") { Json::raw(value).into() } else { Json::text(value) };
+    record(cells.map(|((_, name), value)| value.map(|value| cell(name, value)).unwrap_or_default()))
+}
+
+fn letters_of(text: &str) -> String {
+    text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+}
+
+fn member_of(heading: &str) -> Option<&'static str> {
+    let heading = letters_of(heading);
+    COLUMNS
+        .iter()
+        .find(|(own, member)| [letters_of(own), letters_of(member)].contains(&heading))
+        .map(|(_, member)| *member)
+}
+
+/// A row's place in the file, and the row as JSON or why it cannot be read.
+type Row = (String, Result<String, String>);
+
+/// Reads the rows below the heading, which is the first row that names two known columns.
+pub fn read(text: &str, dates: &Dates) -> Result<Vec<Row>, String> {
+    let records = |delimiter| {
+        csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes())
+            .into_records()
+    };
+    let heading_with = |delimiter| {
+        let members = |record: csv::StringRecord| record.iter().map(member_of).collect::<Vec<_>>();
+        let mut rows = records(delimiter).map_while(Result::ok).take(20).map(members).enumerate();
+        rows.find(|(_, members)| members.iter().flatten().count() >= 2).map(|found| (delimiter, found))
+    };
+    let (delimiter, (above, members)) = b",;\t|"
+        .iter()
+        .copied()
+        .find_map(heading_with)
+        .ok_or("found no heading row with columns such as Item ID, Payload and Workflow")?;
+    if let Some(twice) =
+        members.iter().flatten().find(|member| members.iter().filter(|other| **other == Some(member)).count() > 1)
+    {
+        return Err(format!("two columns are {twice}"));
+    }
+    let mut rows = Vec::new();
+    for (index, record) in records(delimiter).enumerate().skip(above + 1) {
+        let record = record.map_err(|error| error.to_string())?;
+        let is_heading = record.iter().map(member_of).eq(members.iter().copied());
+        if !is_heading && record.iter().any(|cell| !cell.trim().is_empty()) {
+            let line = record.position().map_or(0, csv::Position::line);
+            let place = if line == index as u64 + 1 {
+                format!("row {line}")
+            } else {
+                format!("row {} (line {line})", index + 1)
+            };
+            rows.push((place, object(&record, &members, dates)));
+        }
+    }
+    Ok(rows)
+}
+
+fn object(record: &csv::StringRecord, members: &[Option<&str>], dates: &Dates) -> Result<String, String> {
+    if record.iter().skip(members.len()).any(|cell| !cell.trim().is_empty()) {
+        return Err("it has more cells than the heading; put quotes around a cell that holds the separator".into());
+    }
+    let mut pairs = Vec::new();
+    for (name, cell) in members.iter().zip(record).filter_map(|(member, cell)| member.zip(Some(cell))) {
+        let cell = cell.strip_prefix('\'').filter(|_| needs_guard(cell)).unwrap_or(cell).trim();
+        if !cell.is_empty() {
+            let value = value(name, cell, dates)
+                .map_err(|why| format!("{name} \"{}\" {why}", text::cut(&text::one_line(cell), 60)))?;
+            pairs.push(format!("\"{name}\":{value}"));
+        }
+    }
+    Ok(format!("{{{}}}", pairs.join(",")))
+}
+
+/// A cell as JSON.
+fn value(name: &str, cell: &str, dates: &Dates) -> Result<String, String> {
+    let value = match name {
+        "payload" | "replay_payload" => {
+            return Json::parse(cell).map(|_| cell.into()).map_err(|why| format!("is not JSON: {why}"));
+        }
+        "first_failed_at" | "last_attempted_at" => json!(dates.read(cell)?),
+        "status" => {
+            let status = STATUSES.iter().find(|(_, words)| words.split(' ').any(|word| word == letters_of(cell)));
+            json!(status.ok_or("is not one of waiting, uncertain, resolved, abandoned")?.0)
+        }
+        "urgent" => json!(matches!(letters_of(cell).as_str(), "true" | "yes" | "1" | "x")),
+        "retry_count" | "http_status" => {
+            let whole = cell
+                .split_once(['.', ','])
+                .filter(|(_, zeros)| matches!(*zeros, "0" | "00"))
+                .map_or(cell, |(whole, _)| whole);
+            json!(whole.parse::<u32>().map_err(|_| "is not a whole number")?)
+        }
+        "class" => json!(cell.to_lowercase()),
+        _ => json!(cell),
+    };
+    Ok(value.to_string())
+}
+
+impl Dates {
+    /// ISO 8601, Notion's `January 2, 2027 3:04 PM (GMT+1)`, or a spreadsheet's `02/01/2027 15:04`.
+    fn read(&self, cell: &str) -> Result<Time, &'static str> {
+        const UNREADABLE: &str = "is not a date; write it as 2027-01-02 15:04";
+        let cell = text::one_line(cell);
+        let (local, zone) = match cell.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (")) {
+            Some((local, name)) => {
+                (local, named_zone(name).ok_or("has a zone that is not UTC or GMT+N; remove it, and set --timezone")?)
+            }
+            None => (cell.as_str(), self.timezone.clone()),
+        };
+        // A spreadsheet's count of days would pass for Unix seconds in 1970.
+        if let Some(time) = Time::read(local, &zone) {
+            return Some(time).filter(|time| time.0 > 100_000_000_000).ok_or(UNREADABLE);
+        }
+        let with = |dates: &[&str]| {
+            let times = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
+            let parsed = dates
+                .iter()
+                .flat_map(|date| times.map(|time| strtime::parse(format!("{date}{time}"), local.replace(',', ""))));
+            let civil =
+                parsed.flatten().filter_map(|parsed| parsed.to_datetime().ok()).find(|civil| civil.year() >= 1970)?;
+            zone.0.to_timestamp(civil).ok().map(Time::from)
+        };
+        let plain = with(&[
+            "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y",
+            "%d.%m.%y",
+        ]);
+        let day_first = || with(&["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"]).filter(|_| !self.month_first);
+        let month_first = || with(&["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"]).filter(|_| !self.day_first);
+        match plain.map_or_else(|| (day_first(), month_first()), |time| (Some(time), None)) {
+            (Some(one), Some(other)) if one != other => {
+                Err("could be either of two days; add --day-first or --month-first")
+            }
+            (one, other) => one.or(other).ok_or(UNREADABLE),
+        }
+    }
+}
+
+/// `UTC`, `GMT+5:30` or `Europe/Berlin`.
+fn named_zone(name: &str) -> Option<Zone> {
+    let offset = name.strip_prefix("GMT").or(name.strip_prefix("UTC")).filter(|offset| !offset.is_empty());
+    // POSIX counts its offsets westwards.
+    let posix = |offset: &str| {
+        format!("GMT{}{}", if offset.starts_with('-') { '+' } else { '-' }, offset.trim_start_matches(['+', '-']))
+    };
+    offset.map_or_else(|| name.parse().ok(), |offset| TimeZone::posix(&posix(offset)).ok().map(Zone))
+}

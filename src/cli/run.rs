@@ -1,0 +1,52 @@
+//! `flowwatch run`.
+
+use std::{net::SocketAddr, path::Path};
+
+use anyhow::Result;
+
+use super::Context;
+use crate::{
+    config::{Config, Place, Server},
+    daemon,
+    database::DatabaseUrl,
+    domain::text,
+};
+
+pub async fn run(Context { place, .. }: &Context) -> Result<()> {
+    daemon::logs::init();
+    daemon::run(place, |app, address| greet(place, &app.config(), address)).await
+}
+
+fn greet(place: &Place, config: &Config, address: SocketAddr) {
+    let url = Server { listen: address, ..Server::default() }.local_url();
+    let file = place.file.as_ref().map_or("no configuration file".into(), |file| file.display().to_string());
+    let database = match &config.access.database {
+        DatabaseUrl::Sqlite(path) => path.display().to_string(),
+        _ => "PostgreSQL".into(),
+    };
+    tracing::info!(
+        "listening on {url}, with {file} ({}) and {database}",
+        text::plural(config.subjects.len(), "subject")
+    );
+    tracing::info!(
+        "to watch a job, end it with:\n  curl -fsS \"{url}/ping/$({})/my-job?every=1h\"",
+        token_command(place, config)
+    );
+}
+
+/// A command that prints the ingest token from any folder, so that the token itself is never logged.
+fn token_command(place: &Place, config: &Config) -> String {
+    let quoted = |path: &Path| {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+    };
+    let program = std::env::current_exe().map_or("flowwatch".into(), |program| quoted(&program));
+    let file = place.file.as_deref().map(|file| format!(" --config {}", quoted(file)));
+    let state = match &config.access.database {
+        DatabaseUrl::Sqlite(path) if file.is_none() || place.environment.contains_key("STATE_DIRECTORY") => {
+            Path::new(".").join(path).parent().map(|folder| format!("STATE_DIRECTORY={} ", quoted(folder)))
+        }
+        _ => None,
+    };
+    format!("{}{program}{} token ingest", state.unwrap_or_default(), file.unwrap_or_default())
+}

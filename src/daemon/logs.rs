@@ -1,0 +1,42 @@
+//! Logs on standard error, for a terminal or for the journal.
+
+use std::{fmt, io::IsTerminal};
+
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::{
+    filter::{Targets, filter_fn},
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    prelude::*,
+    registry::LookupSpan,
+};
+
+/// `RUST_LOG` sets the level. Libraries never log: at their finer levels they print addresses and passwords.
+pub fn init() {
+    let asked = std::env::var("RUST_LOG").ok().filter(|asked| !asked.is_empty()).and_then(|asked| asked.parse().ok());
+    let levels: Targets = asked.unwrap_or_else(|| Targets::new().with_default(Level::INFO));
+    let own = filter_fn(|metadata| metadata.target().starts_with(env!("CARGO_CRATE_NAME")));
+    let terminal = std::io::stderr().is_terminal();
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    let layer = match std::env::var_os("JOURNAL_STREAM") {
+        Some(_) if !terminal => layer.with_ansi(false).event_format(Journal).boxed(),
+        _ => layer.with_ansi(terminal && std::env::var_os("NO_COLOR").is_none()).with_target(false).boxed(),
+    };
+    tracing_subscriber::registry().with(levels).with(own).with(layer).init();
+}
+
+/// The journal adds the time itself, and reads a priority from the start of the line.
+struct Journal;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Journal {
+    fn format_event(&self, context: &FmtContext<S, N>, mut line: Writer, event: &Event) -> fmt::Result {
+        let priority = match *event.metadata().level() {
+            Level::ERROR => 3,
+            Level::WARN => 4,
+            Level::INFO => 6,
+            _ => 7,
+        };
+        write!(line, "<{priority}>")?;
+        context.format_fields(line.by_ref(), event)?;
+        writeln!(line)
+    }
+}

@@ -1,0 +1,130 @@
+//! Monitors and checks.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+
+use super::request::{Listing, Named, Unfiltered};
+use crate::{
+    domain::{
+        check::Value,
+        name::Name,
+        run::Run,
+        subject::{Origin, Subject, Type},
+        time::Time,
+    },
+    http::{Agent, problem::Result},
+    service::{App, Error, chores, incidents},
+    store::{
+        page::Page,
+        runs::{self, Day},
+        subjects::Filter,
+    },
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Monitor {
+    pub name: String,
+    pub slug: String,
+    pub status: String,
+    pub origin: Origin,
+    pub schedule: String,
+    pub tags: Vec<String>,
+    pub last_run_at: Option<Time>,
+    pub last_success_at: Option<Time>,
+    pub due_at: Option<Time>,
+    pub deadline_at: Option<Time>,
+}
+
+impl From<Subject> for Monitor {
+    fn from(subject: Subject) -> Self {
+        let monitor = &subject.state.monitor;
+        Monitor {
+            status: subject.status().into(),
+            origin: subject.origin,
+            schedule: subject.rules.schedule.to_string(),
+            last_run_at: monitor.last_run_at,
+            last_success_at: monitor.last_success_at,
+            due_at: monitor.due_at,
+            deadline_at: monitor.deadline_at(&subject.rules),
+            name: subject.name,
+            slug: subject.slug,
+            tags: subject.rules.tags,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub slug: String,
+    pub status: String,
+    pub schedule: String,
+    pub tags: Vec<String>,
+    pub value: Value,
+    pub checked_at: Option<Time>,
+}
+
+impl From<Subject> for Check {
+    fn from(subject: Subject) -> Self {
+        Check {
+            status: subject.status().into(),
+            schedule: subject.rules.expiry.map_or_else(|| subject.rules.schedule.to_string(), |_| "credential".into()),
+            name: subject.name,
+            slug: subject.slug,
+            tags: subject.rules.tags,
+            value: subject.state.check.value,
+            checked_at: subject.state.check.checked_at,
+        }
+    }
+}
+
+async fn watched(app: &App, of_type: Type, name: &Name) -> Result<Subject> {
+    let subject = app.store.read().await?.subject(of_type, name.slug()).await?.filter(Subject::is_watched);
+    Ok(subject.ok_or_else(|| Error::no_such(of_type.as_str(), name.slug()))?)
+}
+
+pub(super) async fn monitors(
+    State(app): Agent,
+    Listing(filter, window): Listing<Filter, String>,
+) -> Result<Json<Page<Monitor>>> {
+    Ok(Json(app.store.read().await?.subjects(Type::Monitor, &filter, &window).await?.map(Monitor::from)))
+}
+
+pub(super) async fn monitor(State(app): Agent, Named(name): Named<Name>) -> Result<Json<Monitor>> {
+    Ok(Json(watched(&app, Type::Monitor, &name).await?.into()))
+}
+
+pub(super) async fn delete_monitor(State(app): Agent, Named(name): Named<Name>) -> Result<StatusCode> {
+    incidents::delete_monitor(&app, name.slug()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn runs(
+    State(app): Agent,
+    Named(name): Named<Name>,
+    Listing(filter, window): Listing<runs::Filter>,
+) -> Result<Json<Page<Run>>> {
+    let monitor = watched(&app, Type::Monitor, &name).await?;
+    Ok(Json(app.store.read().await?.runs(&monitor, &filter, &window).await?))
+}
+
+pub(super) async fn days(
+    State(app): Agent,
+    Named(name): Named<Name>,
+    Listing(_, window): Listing<Unfiltered>,
+) -> Result<Json<Page<Day>>> {
+    let monitor = watched(&app, Type::Monitor, &name).await?;
+    chores::roll_up(&app).await?;
+    Ok(Json(app.store.read().await?.days(monitor.id, &window).await?))
+}
+
+pub(super) async fn checks(
+    State(app): Agent,
+    Listing(filter, window): Listing<Filter, String>,
+) -> Result<Json<Page<Check>>> {
+    Ok(Json(app.store.read().await?.subjects(Type::Check, &filter, &window).await?.map(Check::from)))
+}
+
+pub(super) async fn check(State(app): Agent, Named(name): Named<Name>) -> Result<Json<Check>> {
+    Ok(Json(watched(&app, Type::Check, &name).await?.into()))
+}

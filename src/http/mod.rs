@@ -1,0 +1,44 @@
+//! The HTTP interface. A handler parses, calls one service function or query, and renders.
+
+pub mod api;
+mod auth;
+mod body;
+pub mod filing;
+mod ping;
+mod problem;
+pub mod server;
+mod summary;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    http::StatusCode,
+    response::IntoResponse,
+    routing::{MethodFilter, get, on},
+};
+
+use self::problem::Problem;
+use crate::service::App;
+
+type Agent = State<Arc<App>>;
+
+pub fn router(app: Arc<App>) -> Router {
+    let pings = MethodFilter::GET.or(MethodFilter::HEAD).or(MethodFilter::POST).or(MethodFilter::PUT);
+    Router::new()
+        .route("/ping/{*address}", on(pings, ping::handle))
+        .route("/healthz", get(health))
+        .nest("/api/v1", api::router(&app))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is nothing at this address"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this address takes another method")
+        })
+        .with_state(app)
+}
+
+async fn health(State(app): Agent) -> impl IntoResponse {
+    let mut status = app.health.status();
+    status.database = app.config().masker.mask(&status.database);
+    (if status.is_healthy() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(status))
+}

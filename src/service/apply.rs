@@ -1,0 +1,62 @@
+//! Bringing the database in line with the configuration.
+
+use std::collections::HashMap;
+
+use super::{Result, delivery, jobs, ledger::Ledger};
+use crate::domain::subject::Origin;
+
+pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
+    let config = ledger.config.clone();
+    delivery::reroute(&mut ledger.tx, &config, ledger.now).await?;
+    declare_subjects(ledger).await?;
+    jobs::plan(ledger).await?;
+    for (workflow, target) in &config.replay {
+        for class in &target.policy.auto {
+            ledger
+                .tx
+                .plan_waiting(workflow, *class, target.policy.max_attempts, ledger.now + target.policy.backoff)
+                .await?;
+        }
+    }
+    ledger.lift_holds();
+    Ok(())
+}
+
+async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
+    let config = ledger.config.clone();
+    let mut unstored: HashMap<_, _> =
+        config.subjects.iter().map(|each| ((each.name.slug(), each.of_type), each)).collect();
+    let mut after = 0;
+    loop {
+        let subjects = ledger.tx.subjects_after(after).await?;
+        let Some(last) = subjects.last() else { break };
+        after = last.id;
+        for subject in subjects {
+            let found = { &unstored }.get(&(subject.slug.as_str(), subject.of_type)).copied();
+            match found.and_then(|declared| unstored.remove(&(declared.name.slug(), declared.of_type))) {
+                Some(declared) if !subject.is_declared_as(declared, Origin::File) => {
+                    let slot = ledger.admit(subject);
+                    ledger.declare(slot, declared, Origin::File);
+                }
+                None if subject.origin == Origin::File => {
+                    let slot = ledger.admit(subject);
+                    ledger.retire(slot, "It has left the configuration");
+                }
+                // The times in [alerts] may have changed.
+                _ if subject.tell_at(&config.alerts).is_some() => drop(ledger.admit(subject)),
+                _ => {}
+            }
+        }
+        ledger.flush().await?;
+    }
+    let new: Vec<_> =
+        config.subjects.iter().filter(|each| unstored.contains_key(&(each.name.slug(), each.of_type))).collect();
+    for part in new.chunks(2000) {
+        for declared in part {
+            let slot = ledger.create(declared.of_type, &declared.name).await?;
+            ledger.declare(slot, declared, Origin::File);
+        }
+        ledger.flush().await?;
+    }
+    Ok(())
+}

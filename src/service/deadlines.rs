@@ -1,0 +1,38 @@
+//! Acting on whatever was set for a time that has come.
+
+use super::{App, Result, keys, ledger::Ledger, pings, replay};
+use crate::domain::time::{Time, earliest};
+
+/// Takes one batch of each kind of work that is due, and says when there is more.
+pub async fn turn(app: &App) -> Result<Option<Time>> {
+    let (now, agenda) = (app.clock.now(), app.store.read().await?.agenda().await?);
+    let due = |at: Option<Time>| at.is_some_and(|at| at <= now);
+    if agenda.deliveries_pending {
+        app.nudges.delivery.notify_one();
+    }
+    if due(agenda.letters) {
+        app.nudges.replay.notify_one();
+        replay::give_up_waiting(app).await?;
+    }
+    if due(agenda.keys) {
+        keys::expire(app).await?;
+    }
+    if due(agenda.subjects) {
+        look(app, now).await?;
+    }
+    Ok(earliest([agenda.subjects, agenda.keys, agenda.letters.filter(|at| *at > now)]))
+}
+
+/// Judges as of `now`, after every ping that came before then, so that one that was in time wins.
+async fn look(app: &App, now: Time) -> Result<()> {
+    pings::catch_up(app).await?;
+    let mut ledger = Ledger::lead(app).await?;
+    ledger.now = now;
+    let config = ledger.config.clone();
+    for subject in ledger.tx.subjects_to_wake(now).await? {
+        let slot = ledger.admit(subject);
+        let verdict = ledger[slot].look(now, config.zone());
+        ledger.judge(slot, verdict).await?;
+    }
+    ledger.commit().await
+}

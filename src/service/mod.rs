@@ -1,0 +1,122 @@
+//! The use cases. Each is one or two transactions, and none makes a network call inside one.
+
+mod apply;
+pub mod chores;
+pub mod deadlines;
+pub mod delivery;
+pub mod digest;
+pub mod errors;
+pub mod filing;
+pub mod health;
+pub mod incidents;
+pub mod jobs;
+pub mod keys;
+pub mod ledger;
+pub mod letters;
+pub mod outage;
+pub mod pings;
+pub mod presence;
+pub mod replay;
+pub mod silences;
+
+use std::{
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+
+use self::{health::Health, pings::Intake, presence::Presence};
+use crate::{
+    clock::Clock,
+    config::Config,
+    source::Lanes,
+    store::{self, Store},
+};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// Nothing was stored, and the same request may work later.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// It cannot be done to the thing as it now is.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("another node runs the workers")]
+    NotLeading,
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Error::Unavailable(format!("the database failed: {error}"))
+    }
+}
+
+impl Error {
+    pub fn no_such(noun: &str, id: impl std::fmt::Display) -> Error {
+        Error::NotFound(format!("there is no {noun} {id}"))
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// One running agent.
+pub struct App {
+    pub store: Store,
+    pub clock: Clock,
+    pub health: Health,
+    pub nudges: Nudges,
+    /// Held for reading while a request is out whose outcome must be recorded, so that a stop can wait for it.
+    pub in_flight: tokio::sync::RwLock<()>,
+    config: RwLock<Arc<Config>>,
+    intake: Intake,
+    presence: Presence,
+    lanes: Lanes,
+}
+
+/// Tells a worker that there is something for it, sooner than it would look.
+#[derive(Default)]
+pub struct Nudges {
+    pub deadlines: Notify,
+    pub delivery: Notify,
+    pub replay: Notify,
+}
+
+impl App {
+    pub fn new(config: Arc<Config>, store: Store, clock: Clock) -> Arc<App> {
+        Arc::new(App {
+            store,
+            clock,
+            health: Health::default(),
+            nudges: Nudges::default(),
+            in_flight: tokio::sync::RwLock::new(()),
+            config: RwLock::new(config),
+            intake: Intake::new(),
+            presence: Presence::new(),
+            lanes: Lanes::default(),
+        })
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The next alive mark applies it, if this node runs the workers.
+    pub fn set_config(&self, config: Config) {
+        *self.config.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(config);
+    }
+}
+
+/// Records what has already happened outside, waiting for the database for as long as it takes.
+async fn persistently<T, F: Future<Output = Result<T>>>(record: impl Fn() -> F) -> Result<T> {
+    loop {
+        match record().await {
+            Err(Error::Unavailable(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The alive mark. It finds flowwatch's own downtime and changes of the clock, and renews the workers' lease.
+
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, Ordering},
+};
+
+use tokio::sync::Mutex;
+
+use super::{App, Result, apply, ledger::Ledger};
+use crate::{
+    config::Config,
+    domain::{
+        alert::{Alert, Event},
+        monitor::Gap,
+        subject::Subject,
+        text,
+        time::{Span, Time},
+    },
+    store::agent::Agent,
+};
+
+/// As long as the shortest gap, so that a node whose lease is good cannot have slept through one.
+const LEASE: Span = Gap::SHORTEST;
+
+pub(super) struct Presence {
+    node: String,
+    leading: AtomicBool,
+    leaving: AtomicBool,
+    /// The configuration that this node has applied since it took the lease.
+    applied: Mutex<Weak<Config>>,
+}
+
+impl Presence {
+    pub fn new() -> Presence {
+        Presence {
+            node: format!("{:016x}", fastrand::u64(..)),
+            leading: false.into(),
+            leaving: false.into(),
+            applied: Mutex::default(),
+        }
+    }
+
+    pub fn leads(&self, agent: &Agent, now: Time) -> bool {
+        agent.leader == self.node && is_current(agent, now)
+    }
+}
+
+/// A lease that reaches too far ahead was taken before the clock was set back.
+fn is_current(agent: &Agent, now: Time) -> bool {
+    now <= agent.lease_until && agent.lease_until <= now + LEASE + Gap::SHORTEST
+}
+
+/// Whether this node had the lease at its last mark.
+pub fn is_leading(app: &App) -> bool {
+    app.presence.leading.load(Ordering::Relaxed)
+}
+
+/// Marks this node alive and, if it has or can take the lease, applies its configuration.
+pub async fn mark(app: &App) -> Result<()> {
+    let outcome = try_mark(app).await;
+    app.health.set_database_trouble(outcome.as_ref().err().map(ToString::to_string));
+    outcome
+}
+
+async fn try_mark(app: &App) -> Result<()> {
+    let Presence { node, leading, leaving, applied } = &app.presence;
+    let mut applied = applied.lock().await;
+    let mut ledger = Ledger::begin(app).await?;
+    let (config, now, mut agent) = (ledger.config.clone(), ledger.now, ledger.tx.agent().await?);
+    let last_alive = agent.alive_at.unwrap_or(now);
+    let set_back = last_alive - now > Gap::SHORTEST;
+    if set_back {
+        rewind(&mut ledger, last_alive).await?;
+    } else if now - last_alive > Gap::SHORTEST {
+        excuse(&mut ledger, Gap { from: last_alive, to: now }).await?;
+    }
+    let taking_over = agent.leader != *node;
+    let may_lead = !taking_over || app.store.is_exclusive() || !is_current(&agent, now);
+    let leads = may_lead && !leaving.load(Ordering::Relaxed);
+    if leads && taking_over && app.store.is_exclusive() {
+        ledger.tx.cut_short_replays(now).await?;
+    }
+    if leads && (taking_over || set_back || applied.as_ptr() != Arc::as_ptr(&config)) {
+        apply::apply(&mut ledger).await?;
+    }
+    // All that may have taken a while.
+    let now = app.clock.now();
+    agent.alive_at = Some(now);
+    if leads {
+        (agent.leader, agent.lease_until) = (node.clone(), now + LEASE);
+    }
+    ledger.tx.save_agent(&agent).await?;
+    app.health.set_undelivered(ledger.tx.count_undelivered().await?);
+    ledger.commit().await?;
+    *applied = Arc::downgrade(&config);
+    if leading.swap(leads, Ordering::Relaxed) != leads && !app.store.is_exclusive() {
+        tracing::info!("{} node runs the workers", if leads { "this" } else { "another" });
+    }
+    Ok(())
+}
+
+/// A last mark, which hands the lease back so that another node need not wait for it.
+pub async fn leave(app: &App) -> Result<()> {
+    app.presence.leaving.store(true, Ordering::Relaxed);
+    let mut ledger = Ledger::lead(app).await?;
+    ledger.tx.save_agent(&Agent { alive_at: Some(ledger.now), ..Agent::default() }).await?;
+    ledger.commit().await
+}
+
+/// Offers every subject to `change`, and saves those of which it says that it changed them.
+async fn change_all(ledger: &mut Ledger<'_>, mut change: impl FnMut(&mut Subject) -> bool) -> Result<()> {
+    let mut after = 0;
+    loop {
+        let subjects = ledger.tx.subjects_after(after).await?;
+        let Some(last) = subjects.last() else { return Ok(()) };
+        after = last.id;
+        for mut subject in subjects {
+            if change(&mut subject) {
+                ledger.admit(subject);
+            }
+        }
+        ledger.flush().await?;
+    }
+}
+
+async fn excuse(ledger: &mut Ledger<'_>, gap: Gap) -> Result<()> {
+    let (config, mut excused) = (ledger.config.clone(), Vec::new());
+    tracing::warn!("could not record {}", gap.describe(config.zone()));
+    ledger.tx.extend_waits(gap).await?;
+    change_all(ledger, |subject| {
+        let before = subject.state.monitor.clone();
+        excused.extend(subject.state.monitor.excuse(&subject.rules, gap).then(|| subject.name.clone()));
+        subject.state.monitor != before
+    })
+    .await?;
+    if !excused.is_empty() {
+        let count = excused.len();
+        let title = format!(
+            "flowwatch was away, so {} unconfirmed",
+            text::plural(count, "run") + if count == 1 { " is" } else { " are" }
+        );
+        let notice = Alert::new(Event::Notice, "gap", title, gap.to)
+            .field("Could not record", gap.describe(config.zone()))
+            .section("Unconfirmed, and judged on their next run", text::first_of(excused, 50, count));
+        ledger.post(config.routes.top(), notice);
+    }
+    Ok(())
+}
+
+async fn rewind(ledger: &mut Ledger<'_>, was: Time) -> Result<()> {
+    let now = ledger.now;
+    tracing::warn!("the clock was set back by {}", (was - now).rough());
+    ledger.tx.rewind_waits(was, now).await?;
+    ledger.lift_holds();
+    change_all(ledger, |subject| {
+        subject.rewind(now);
+        true
+    })
+    .await
+}

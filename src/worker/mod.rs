@@ -1,0 +1,160 @@
+//! The loops that keep the watch. Each says that it has turned, and none ever returns.
+
+mod running;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::Notify,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_cron_scheduler::{Job, JobScheduler, JobSchedulerError};
+
+use self::running::Running;
+use crate::{
+    domain::time::{Span, Time},
+    service::{App, Error, Result, deadlines, delivery, incidents, jobs, outage::Outage, pings, presence, replay},
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MARK_EVERY: Duration = Duration::from_secs(2);
+/// How long a worker that is nudged when there is work waits before it turns anyway.
+const IDLE: Duration = Duration::from_secs(10);
+/// The pause between two automatic replays to one target.
+const REPLAY_SPACING: Duration = Duration::from_millis(100);
+
+/// Starts every worker. Dropping the set stops them.
+pub async fn start(app: &Arc<App>) -> std::result::Result<JoinSet<()>, JobSchedulerError> {
+    // The scheduler only ticks: it forgets missed runs and keeps a zone's offset across a clock change.
+    let (scheduler, tick) = (JobScheduler::new().await?, Arc::new(Notify::new()));
+    let ticker = tick.clone();
+    scheduler.add(Job::new("* * * * * *", move |_, _| ticker.notify_one())?).await?;
+    scheduler.start().await?;
+    let mut workers = JoinSet::new();
+    workers.spawn(write_pings(app.clone()));
+    workers.spawn(keep_presence(app.clone()));
+    workers.spawn(keep_deadlines(app.clone()));
+    workers.spawn(deliver(app.clone()));
+    workers.spawn(run_jobs(app.clone(), tick));
+    workers.spawn(replay_letters(app.clone()));
+    Ok(workers)
+}
+
+pub async fn write_pings(app: Arc<App>) {
+    loop {
+        app.health.turned("pings");
+        pings::write_next_group(&app, IDLE).await;
+    }
+}
+
+/// Logs a failure. What was not done is still in the database, for the next turn.
+fn noted<T>(app: &App, worker: &str, outcome: Result<T>) -> Option<T> {
+    match &outcome {
+        Ok(_) | Err(Error::NotLeading) => {}
+        Err(error) if app.health.status().is_healthy() => {
+            tracing::warn!("{worker}: {}", app.config().masker.mask(&error.to_string()))
+        }
+        Err(_) => {}
+    }
+    outcome.ok()
+}
+
+/// Waits for a nudge, until `until`, and no longer than `most`.
+async fn rest(app: &App, nudge: &Notify, until: Option<Time>, most: Duration) {
+    let wait = until.map_or(most, |until| (until - app.clock.now()).duration().min(most));
+    if !wait.is_zero() {
+        timeout(wait, nudge.notified()).await.ok();
+    }
+}
+
+/// Gives what `work` found, if this node leads and it went well.
+async fn turn<T>(app: &App, worker: &'static str, work: impl Future<Output = Result<T>>) -> Option<T> {
+    app.health.turned(worker);
+    if presence::is_leading(app) { noted(app, worker, work.await) } else { None }
+}
+
+async fn keep_presence(app: Arc<App>) {
+    let (mut outage, mut last_good) = (None, app.clock.now());
+    loop {
+        sleep(if outage.is_some() { SECOND } else { MARK_EVERY }).await;
+        let tried_at = app.clock.now();
+        if let Err(error) = presence::mark(&app).await {
+            let outage = outage.get_or_insert_with(|| {
+                tracing::error!("{}", app.config().masker.mask(&error.to_string()));
+                Outage::begun(last_good.max(tried_at - Span::from(MARK_EVERY)))
+            });
+            outage.goes_on(&error.to_string(), app.config(), &app.clock);
+            continue;
+        }
+        last_good = app.clock.now();
+        let Some(over) = outage.take() else { continue };
+        tracing::info!("the database takes writes again");
+        if let Some(alert) = over.ended(&app.config(), last_good).filter(|_| presence::is_leading(&app)) {
+            noted(&app, "presence", incidents::announce(&app, alert).await);
+        }
+    }
+}
+
+/// Sleeps until the earliest deadline, and at most a second. It also nudges the workers that only wait.
+async fn keep_deadlines(app: Arc<App>) {
+    loop {
+        let next = turn(&app, "deadlines", deadlines::turn(&app)).await.flatten();
+        rest(&app, &app.nudges.deadlines, next, SECOND).await;
+    }
+}
+
+/// One sender at a time for each destination, so that one that hangs delays no other.
+async fn deliver(app: Arc<App>) {
+    let mut senders = Running::default();
+    loop {
+        senders.reap();
+        let ready = turn(&app, "delivery", delivery::ready(&app)).await;
+        for destination in ready.iter().flat_map(|ready| &ready.destinations) {
+            let (app, name) = (app.clone(), destination.clone());
+            senders.start(destination, async move {
+                if noted(&app, "delivery", delivery::send_next(&app, &name).await).is_none() {
+                    sleep(SECOND).await;
+                }
+            });
+        }
+        tokio::select! {
+            () = rest(&app, &app.nudges.delivery, ready.and_then(|ready| ready.again_at), IDLE) => {}
+            () = senders.one_ends() => {}
+        }
+    }
+}
+
+async fn run_jobs(app: Arc<App>, tick: Arc<Notify>) {
+    let mut running = Running::default();
+    loop {
+        running.reap();
+        for job in turn(&app, "jobs", jobs::due(&app)).await.into_iter().flatten() {
+            let app = app.clone();
+            running.start(&job.name.clone(), async move {
+                if noted(&app, &job.name, jobs::run(&app, &job).await).is_none() {
+                    sleep(MARK_EVERY * 2).await;
+                }
+            });
+        }
+        // After the clock is set back, the scheduler is silent until it has caught up.
+        rest(&app, &tick, None, MARK_EVERY).await;
+    }
+}
+
+/// One letter at a time for each workflow.
+async fn replay_letters(app: Arc<App>) {
+    let mut running = Running::default();
+    loop {
+        running.reap();
+        for workflow in turn(&app, "replay", replay::workflows_due(&app)).await.into_iter().flatten() {
+            let app = app.clone();
+            running.start(&workflow.to_string(), async move {
+                while noted(&app, "replay", replay::next_automatic(&app, workflow).await) == Some(true) {
+                    sleep(REPLAY_SPACING).await;
+                }
+            });
+        }
+        rest(&app, &app.nudges.replay, None, IDLE).await;
+    }
+}

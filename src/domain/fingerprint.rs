@@ -41,8 +41,11 @@ fn varies(word: &str) -> bool {
     const CALENDAR: &str = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM";
     let bytes = word.as_bytes();
     let hex = bytes.len() >= 6 && bytes.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
-    // Random letters change case about every other one; names in camelCase have runs of lower case.
-    let capitals = bytes.iter().skip(1).filter(|byte| byte.is_ascii_uppercase()).count();
-    let random = bytes.len() >= 10 && capitals * 5 > bytes.len() && bytes.iter().any(u8::is_ascii_lowercase);
+    // Beside a name in camelCase, random letters have more capitals or fewer vowels. A prefix such as cus_ is neither.
+    let body = word.rsplit(['_', '-']).next().unwrap_or(word);
+    let count = |wanted: fn(&char) -> bool| body.chars().filter(wanted).count();
+    let (capitals, vowels) = (count(char::is_ascii_uppercase), count(|c| "aeiouyAEIOUY".contains(*c)));
+    let mixed = body.len() >= 8 && (2..body.len()).contains(&capitals);
+    let random = mixed && (capitals * 3 > body.len() || vowels * 4 < body.len());
     hex || random || bytes.iter().any(u8::is_ascii_digit) || CALENDAR.split(' ').any(|name| name == word)
 }

@@ -51,6 +51,8 @@ pub struct Filing {
     pub urgent: bool,
     pub first_failed_at: Option<Time>,
     pub source: Source,
+    /// Where it stood in a run or an import, by which it is known again if that is sent twice.
+    pub place: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,17 +87,15 @@ impl Filing {
             urgent: false,
             first_failed_at: None,
             source: Source::Report,
+            place: None,
         }
     }
 
-    /// What the letters that this may join have in common: the item, else the payload.
+    /// What the letters that this may join have in common: the item, else the payload, else where it stood.
     pub fn merge_key(&self) -> Option<String> {
-        let of_import = || {
-            let row = format!("{:?} {:?}", self.first_failed_at, error::summary(&self.cause.node, &self.cause.message));
-            matches!(self.source, Source::Import(_)).then(|| format!("row {}", fingerprint::digest(row)))
-        };
         let of_payload = || self.hash().map(|hash| format!("payload {hash}"));
-        self.item_id.as_deref().map(item_key).or_else(of_payload).or_else(of_import)
+        let of_place = |place| format!("place {}", fingerprint::digest(format!("{place} {}", self.cause.message)));
+        self.item_id.as_deref().map(item_key).or_else(of_payload).or_else(|| self.place.as_ref().map(of_place))
     }
 
     pub fn hash(&self) -> Option<&str> {

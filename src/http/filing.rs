@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use crate::{
     domain::{
+        fingerprint,
         json::{Json, word},
         letter::{Filing, Past, Payload, Source, Status},
         name::Name,
@@ -103,6 +104,7 @@ pub fn imported(entry: Json, by_default: Option<&Name>, masker: &Masker) -> Resu
     ]);
     // Here `id` is the letter's own, in the place that it came from.
     filing.item_id = word(item_id);
+    filing.place = Some(fingerprint::of_json(entry.raw()));
     filing.cause.class = parsed("class", class)?.unwrap_or(filing.cause.class);
     filing.source = Source::Import(Box::new(Past {
         status: parsed("status", status)?.unwrap_or(Status::Waiting),

@@ -130,7 +130,11 @@ async fn record(app: &App, config: &Config, monitor: Name, summary: Summary<'_>)
         Ok(registration) => (registration, None),
         Err(fault) => (None, Some(fault)),
     };
-    let ping = Ping { monitor, report: summary.report, letters: summary.letters, registration };
+    let Summary { report, mut letters, .. } = summary;
+    for (index, letter) in letters.iter_mut().enumerate() {
+        letter.place = report.rid.as_ref().map(|rid| format!("{rid} {index}"));
+    }
+    let ping = Ping { monitor, report, letters, registration };
     match (pings::record(app, ping).await?, fault) {
         (Recorded::Yes, None) => Ok(StatusCode::OK),
         (Recorded::AndCreated, _) => Ok(StatusCode::CREATED),

@@ -165,10 +165,8 @@ impl<'a, 'p> Group<'a, 'p> {
             self.report(slot, &ping.report).await?;
         }
         if !ping.letters.is_empty() {
-            // With nothing to know it by, a letter that comes again could only be filed twice.
-            let again =
-                |filing: &Filing| filing.merge_key().map(|_| Filing { source: Source::Repeat, ..filing.clone() });
-            let repeated: Vec<_> = ping.letters.iter().filter(|_| is_repeat).filter_map(again).collect();
+            let again = |filing: &Filing| Filing { source: Source::Repeat, ..filing.clone() };
+            let repeated: Vec<_> = ping.letters.iter().filter(|_| is_repeat).map(again).collect();
             let letters = if is_repeat { &repeated } else { &ping.letters };
             filing::file(&mut self.ledger, letters.iter().map(|filing| (slot, filing)).collect()).await?;
         }

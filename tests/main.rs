@@ -4,4 +4,23 @@
 #[macro_use]
 mod support;
 
+mod api;
+mod architecture;
+mod channels;
+mod checks;
+mod commands;
+mod configuration;
+mod daemon;
+mod delivery;
+mod digest;
+mod errors;
+mod gaps;
+mod import;
+mod keys;
+mod letters;
 mod monitors;
+mod peers;
+mod pings;
+mod replay;
+mod rules;
+mod telling;

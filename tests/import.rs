@@ -1,0 +1,93 @@
+//! Moving dead letters in and out.
+
+use serde_json::{Value, json};
+
+use crate::support::{database::Backend::Sqlite, process::Ran, world::World};
+
+const HEADING: &str = "Item ID,Payload,Workflow,Node,Error,Retry Count,First Failed,Last Attempted,Status";
+
+async fn import(world: &World, text: &str, options: &[&str]) -> Ran {
+    Ran::with_input(&mut world.command(&[&["dlq", "import", "-"], options].concat()), text).await
+}
+
+/// Every letter with its payloads, less its id.
+async fn everything(world: &World) -> Vec<Value> {
+    let mut letters = world.list("dead-letters/export").await;
+    letters.iter_mut().for_each(|letter| letter["id"] = Value::Null);
+    letters.sort_by_key(Value::to_string);
+    letters
+}
+
+on_both! {
+    async fn notions_csv_keeps_its_statuses_and_dates_and_adds_nothing_twice(backend) {
+        let mut world = World::start(backend, "").await;
+        let rows = [
+            r#"B,"{""quantity"": -1}",Orders,Ship,"422 - quantity, again",3,"December 30, 2026 3:04 PM (GMT+1)","January 2, 2027",Pending"#,
+            "C,[1],Orders,,,,2026-12-01 08:00,,Resolved",
+            ",,Orders,,only an error,,,,",
+        ];
+        let csv = format!("\u{feff}{HEADING}\r\n{}\r\n", rows.join("\r\n"));
+        assert_eq!(import(&world, &csv, &[]).await.ok(), "Added 3 letters; 0 already there.\n");
+        let before = everything(&world).await;
+        assert_eq!(import(&world, &csv, &[]).await.ok(), "Added 0 letters; 3 already there.\n");
+        assert_eq!(everything(&world).await, before);
+        let letter = world.get("dead-letters/1").await;
+        let kept = ["payload", "class", "retry_count", "first_failed_at", "last_attempted_at", "status"].map(|name| &letter[name]);
+        assert_eq!(json!(kept), json!([{"quantity": -1}, "permanent", 3, "2026-12-30T14:04:00Z", "2027-01-02T00:00:00Z", "waiting"]));
+        assert_eq!(world.status("dead-letters/2").await, "resolved");
+        world.told(&[]).await;
+    }
+}
+
+#[tokio::test]
+async fn an_export_imports_whole_and_no_cell_can_run_as_a_formula() {
+    let world = World::start(Sqlite, "").await;
+    world.file(r#"{"workflow": "=orders", "item_id": "-7", "payload": -1.10, "error": "@SUM(A1), \"x\"\nmore", "node": "'+n", "path": "/a", "urgent": true}"#).await;
+    world.file("{\"workflow\": \"orders\", \"payload\": {\n\"a\": \"é\"}, \"http_status\": 503}").await;
+    world.file(json!({"workflow": "orders"})).await;
+    world
+        .patch(
+            "dead-letters/1",
+            json!({"status": "abandoned", "owner": "+support", "notes": "=1+1", "replay_payload": "text"}),
+        )
+        .await;
+    for format in ["jsonl", "csv"] {
+        let (exported, elsewhere) =
+            (world.cli(&["dlq", "export", "--format", format]).await.ok(), World::start(Sqlite, "").await);
+        import(&elsewhere, &exported, &[]).await.ok();
+        assert_eq!(everything(&elsewhere).await, everything(&world).await, "{exported}");
+        assert_has!(exported, "-1.10");
+        for cell in csv::Reader::from_reader(exported.as_bytes())
+            .records()
+            .filter(|_| format == "csv")
+            .flat_map(|row| Vec::from_iter(row.unwrap().iter().map(String::from)))
+        {
+            assert!(!cell.starts_with(['=', '+', '-', '@']), "{cell}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_bad_row_is_named_and_nothing_is_imported() {
+    let world = World::start(Sqlite, "").await;
+    let cases = [
+        ("B,{oops,orders,,,,,,", "row 3: payload \"{oops\" is not JSON"),
+        ("B,,,,,,,,", "row 3: workflow is missing"),
+        ("B,,orders,,,many,,,", "row 3: retry_count \"many\" is not a whole number"),
+        ("B,,orders,,,,01/02/2027,,", "row 3: first_failed_at \"01/02/2027\" could be either of two days"),
+        ("B,,orders,,,,46023.5,,", "row 3: first_failed_at \"46023.5\" is not a date"),
+        ("B,,orders,,,,,,Maybe", "row 3: status \"Maybe\" is not one of"),
+    ];
+    for (row, why) in cases {
+        assert_has!(import(&world, &format!("{HEADING}\nA,{{}},orders,,,,,,\n{row}\n"), &[]).await.failed(), why);
+    }
+    assert_has!(
+        import(&world, "{\"workflow\": \"orders\"}\n\n{\"workflow\": 1\n", &[]).await.failed(),
+        "line 3: not a JSON object"
+    );
+    assert!(world.list("dead-letters").await.is_empty());
+
+    let sheet = "Failed orders\n\nItem ID;First Failed\nB;01/02/2027 09:30\n;\n";
+    import(&world, sheet, &["--workflow", "orders", "--day-first", "--timezone", "Europe/Berlin"]).await.ok();
+    assert_eq!(world.get("dead-letters/1").await["first_failed_at"], "2027-02-01T08:30:00Z");
+}

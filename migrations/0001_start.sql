@@ -248,3 +248,29 @@ CREATE TABLE idempotency_key (
     PRIMARY KEY (scope, key)
 );
 CREATE INDEX key_by_lease ON idempotency_key (lease_until, changed_at);
+
+-- What is remembered of an n8n instance between polls. "serial" counts its saves.
+CREATE TABLE n8n_instance (
+    instance TEXT PRIMARY KEY,
+    serial BIGINT NOT NULL,
+    memory TEXT NOT NULL -- JSON
+);
+
+-- The subject that a workflow has, or had while it was watched.
+CREATE TABLE n8n_workflow (
+    subject_id BIGINT PRIMARY KEY,
+    instance TEXT NOT NULL,
+    workflow_id TEXT NOT NULL
+);
+CREATE UNIQUE INDEX n8n_workflow_by_id ON n8n_workflow (workflow_id, instance);
+CREATE INDEX n8n_workflow_by_instance ON n8n_workflow (instance);
+
+-- What a workflow has reported of a run that no poll has found yet.
+CREATE TABLE n8n_report (
+    subject_id BIGINT NOT NULL,
+    rid TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    counts TEXT NOT NULL, -- JSON
+    at BIGINT NOT NULL,
+    PRIMARY KEY (subject_id, rid)
+);

@@ -12,6 +12,7 @@ mod dlq;
 mod errors;
 mod exec;
 mod init;
+mod n8n;
 mod run;
 mod silence;
 mod status;
@@ -82,6 +83,9 @@ enum Command {
     /// Stop an open incident's reminders
     #[command(after_help = "Example:\n  flowwatch ack \"CRM sync\"")]
     Ack(ack::Args),
+    /// Look at n8n, with no running agent
+    #[command(subcommand, after_help = "Example:\n  flowwatch n8n audit")]
+    N8n(n8n::Command),
     /// Copy the SQLite database, even while the agent runs
     #[command(after_help = "Example:\n  flowwatch backup /srv/backups/flowwatch-$(date +%F).db")]
     Backup(backup::Args),
@@ -139,6 +143,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
         Command::Dlq(command) => dlq::run(&context, command).await?,
         Command::Silence(args) => silence::run(&context, args).await?,
         Command::Ack(args) => ack::run(&context, args).await?,
+        Command::N8n(command) => return n8n::run(&context, command).await,
         Command::Backup(args) => backup::run(&context, args).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -58,6 +58,8 @@ fn print(monitors: Vec<Monitor>, checks: Vec<Check>, incidents: &[Value]) -> Res
         );
     }
     let gap = if monitors.is_empty() { "" } else { "\n" };
+    let reason = |m: &Monitor| Some(text::one_line(&format!("{} is unwatched: {}.", m.name, m.reason.as_ref()?)));
+    let reasons: Vec<_> = monitors.iter().filter_map(reason).collect();
     if !monitors.is_empty() {
         let row = |m: Monitor| [m.status, m.name, m.schedule, relative(m.last_run_at), relative(m.due_at)];
         output::table(["STATUS", "MONITOR", "SCHEDULE", "LAST RUN", "DUE"], monitors.into_iter().map(row))?;
@@ -70,6 +72,9 @@ fn print(monitors: Vec<Monitor>, checks: Vec<Check>, incidents: &[Value]) -> Res
         print!("{gap}");
         let row = |c: Check| [c.status, c.name, c.schedule, value(c.value), relative(c.checked_at)];
         output::table(["STATUS", "CHECK", "SCHEDULE", "VALUE", "CHECKED"], checks.into_iter().map(row))?;
+    }
+    for reason in reasons {
+        say!("\n{reason}");
     }
     for incident in incidents {
         let acknowledged = if incident["acknowledged_at"].is_null() { "" } else { ", acknowledged" };

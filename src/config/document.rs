@@ -23,6 +23,9 @@ const FROM_ENVIRONMENT: &[(&str, &str)] = &[
     ("FLOWWATCH_SMTP_URL", "email.smtp_url"),
     ("FLOWWATCH_EMAIL_FROM", "email.from"),
     ("FLOWWATCH_EMAIL_TO", "email.to"),
+    // These come last, since a heading takes in all that follows it.
+    ("FLOWWATCH_N8N_URL", "[[n8n]]\nurl"),
+    ("FLOWWATCH_N8N_API_KEY", "api_key"),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -101,6 +104,9 @@ impl<'a> Document<'a> {
         let setting = |(name, key): &(&str, &str)| is_set(name).then(|| format!("{key} = \"${{{name}}}\"\n"));
         let text = match &place.file {
             Some(path) => read_text(path).map_err(|cause| Error::in_file(path, cause))?,
+            None if is_set("FLOWWATCH_N8N_URL") != is_set("FLOWWATCH_N8N_API_KEY") => {
+                return Err(Error("set both FLOWWATCH_N8N_URL and FLOWWATCH_N8N_API_KEY, or neither".into()));
+            }
             None => FROM_ENVIRONMENT.iter().filter_map(setting).collect(),
         };
         Ok(Document { place, text })

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{access::Server, replay, routes, subjects};
+use super::{access::Server, n8n, replay, routes, subjects};
 use crate::{
     channel::{discord::Discord, slack::Slack, telegram::Telegram, webhook::Webhook},
     database::DatabaseUrl,
@@ -32,6 +32,7 @@ pub struct File {
     pub retention: Retention,
     pub heartbeat: Option<Heartbeat>,
     pub maintenance: Vec<Window>,
+    pub n8n: Vec<n8n::Table>,
     pub monitor: Vec<subjects::Monitor>,
     pub check: Vec<subjects::CheckTable>,
     pub credential: Vec<subjects::Credential>,

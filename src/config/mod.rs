@@ -3,6 +3,7 @@
 mod access;
 mod document;
 mod file;
+mod n8n;
 mod probe;
 mod replay;
 mod routes;
@@ -16,6 +17,7 @@ pub use self::{
     access::{Access, Server, Token},
     document::{Error, Place},
     file::{Heartbeat, Retention},
+    n8n::{Instance, Tuning},
     replay::Target,
     routes::{Route, Routes},
     subjects::Check,
@@ -47,6 +49,7 @@ pub struct Config {
     pub uuids: HashMap<String, Name>,
     /// By slug.
     pub checks: HashMap<String, Check>,
+    pub n8n: Vec<Instance>,
     /// The slugs that some subject depends on.
     pub parents: HashSet<String>,
     pub maintenance: Vec<Maintenance>,
@@ -79,6 +82,10 @@ impl Config {
         &self.alerts.zone
     }
 
+    pub fn instance(&self, name: &Name) -> Option<&Instance> {
+        self.n8n.iter().find(|instance| instance.name.slug() == name.slug())
+    }
+
     /// The address of one of flowwatch's pages, if it has a `public_url`.
     pub fn page_url(&self, page: &str) -> Option<String> {
         self.access.server.public_url.as_ref().map(|base| base.join(page).into())
@@ -92,6 +99,7 @@ impl Config {
         at_least_a_second(file.heartbeat.as_ref().map(|heartbeat| heartbeat.every), "heartbeat.every")?;
         let mut watched = subjects::Watched::new(&zone, &folder);
         watched.add_all(file.monitor, file.check, file.credential)?;
+        let mut n8n = n8n::instances(file.n8n, &mut watched)?;
         let top = routes::Channels {
             name: None,
             patterns: None,
@@ -104,6 +112,7 @@ impl Config {
         let routes = Routes::new(top, file.route)?;
         let mut warnings = routes.warnings(file.heartbeat.is_some());
         let parents = watched.parents(&mut warnings)?;
+        n8n::tune(&mut n8n, &mut watched)?;
         let window = |window: file::Window| Maintenance {
             patterns: window.patterns,
             cron: window.cron,
@@ -119,6 +128,7 @@ impl Config {
             subjects: watched.declarations,
             uuids: watched.uuids,
             checks: watched.checks,
+            n8n,
             parents,
             maintenance: file.maintenance.into_iter().map(window).collect(),
             replay: replay::targets(file.replay)?,

@@ -4,9 +4,9 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 /// The keys whose values an error may quote. A key that is not here is taken to be secret.
-const PLAIN: &str = "auto backoff chat_id closed confirm confirm_within cron depends_on duration every expires fallback_after \
-    from glob grace keys listen match max max_age max_attempts max_body max_drop max_failed max_runtime mention method min \
-    min_runtime name paths remind_every repeat_after runs select tags timeout timezone to tolerate urgent warn within workflow";
+const PLAIN: &str = "auto backoff chat_id closed confirm confirm_within cron dead_letters depends_on duration every expires fallback_after \
+    from glob grace ignore instance keys listen match max max_age max_attempts max_body max_drop max_failed max_runtime mention method min \
+    min_runtime name node paths remind_every repeat_after runs select tags timeout timezone to tolerate urgent warn within workflow";
 
 /// Whether an error may quote what is `written` at the end of these `keys`.
 pub fn may_show(keys: &[&str], written: &str) -> bool {
@@ -26,7 +26,7 @@ pub fn in_setting((table, key): (&str, &str), value: &str, filled_in: Vec<String
         _ if table == "body" || key == "body" => filled_in,
         _ if key.ends_with("token") || matches!(key, "api_key" | "uuid") => vec![value.into()],
         "secret" => vec![value.trim_start_matches("whsec_").into()],
-        "public_url" => Vec::new(),
+        "public_url" | "editor_url" => Vec::new(),
         _ if key.ends_with("url") => {
             let path_is_credential = matches!(table, "slack" | "discord" | "webhook" | "heartbeat");
             Url::parse(value).map(|url| in_url(&url, path_is_credential, filled_in)).unwrap_or_default()

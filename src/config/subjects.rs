@@ -7,7 +7,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{document::Invalid, probe};
+use super::{document::Invalid, n8n, probe};
 use crate::{
     domain::{
         allowance::Allowance,
@@ -59,6 +59,7 @@ subject_table! {
         #[serde(default)]
         expect: Expect,
         uuid: Option<String>,
+        n8n: Option<Box<n8n::Choice>>,
     }
 }
 
@@ -102,6 +103,8 @@ pub struct Watched<'a> {
     /// By slug: each declaration's index, and its table's key.
     places: HashMap<String, (usize, String)>,
     pub uuids: HashMap<String, Name>,
+    /// By the slug of the monitor that tunes it.
+    pub chosen: HashMap<String, n8n::Choice>,
 }
 
 impl<'a> Watched<'a> {
@@ -113,6 +116,7 @@ impl<'a> Watched<'a> {
             checks: HashMap::new(),
             places: HashMap::new(),
             uuids: HashMap::new(),
+            chosen: HashMap::new(),
         }
     }
 
@@ -137,14 +141,25 @@ impl<'a> Watched<'a> {
         for (index, table) in tables.into_iter().enumerate() {
             let key = format!("{key}.{index}");
             let declared = read(self, table).map_err(|invalid| invalid.within(&key))?;
-            let slug = declared.name.slug();
-            if let Some((earlier, _)) = self.places.insert(slug.into(), (self.declarations.len(), key.clone())) {
-                let why = format!("\"{}\" has the same slug, {slug}; rename one", self.declarations[earlier].name);
-                return Err(Invalid::new("name", why).within(key));
-            }
-            self.declarations.push(declared);
+            self.declare(key, declared)?;
         }
         Ok(())
+    }
+
+    /// Takes what the table at `key` declares.
+    pub fn declare(&mut self, key: String, declared: Declaration) -> Result<(), Invalid> {
+        let slug = declared.name.slug();
+        if let Some((earlier, _)) = self.places.insert(slug.into(), (self.declarations.len(), key.clone())) {
+            let why = format!("\"{}\" has the same slug, {slug}; rename one", self.declarations[earlier].name);
+            return Err(Invalid::new("name", why).within(key));
+        }
+        self.declarations.push(declared);
+        Ok(())
+    }
+
+    /// The key of the table that declares `slug`.
+    pub fn key_of(&self, slug: &str) -> &str {
+        self.places.get(slug).map_or("", |(_, key)| key)
     }
 
     fn schedule(&self, every: Option<Span>, cron: Option<Cron>, zone: &Option<Zone>) -> Result<Schedule, Invalid> {
@@ -160,6 +175,13 @@ impl<'a> Watched<'a> {
         }
         if matches!(expect.max_drop, Some(Allowance::Number(_))) {
             return Err(Invalid::new("expect.max_drop", "must be a percentage such as \"80%\""));
+        }
+        match table.n8n {
+            Some(choice) => drop(self.chosen.insert(name.slug().into(), *choice)),
+            None if expect.node.is_some() => {
+                return Err(Invalid::new("expect.node", "needs n8n = { workflow = \"…\" } in the same monitor"));
+            }
+            None => {}
         }
         let uuid = table.uuid.map(|uuid| uuid.trim().to_lowercase());
         if uuid.is_some_and(|uuid| !name::is_uuid(&uuid) || self.uuids.insert(uuid, name.clone()).is_some()) {

@@ -9,7 +9,7 @@ use super::{
     time::Span,
 };
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Count {
     #[default]
     Absent,
@@ -37,7 +37,7 @@ impl Count {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     pub total: Count,
     pub succeeded: Count,
@@ -93,6 +93,9 @@ pub struct Expect {
     pub max_drop: Option<Allowance>,
     #[serde(skip_serializing_if = "is_default")]
     pub min_runtime: Option<Span>,
+    /// The n8n node whose output items are the count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<String>,
 }
 
 impl Expect {

@@ -20,6 +20,10 @@ pub struct Digest {
     pub open_incidents: Listing,
     pub repeating_errors: Listing,
     pub worse_than_last_week: Listing,
+    /// n8n workflows whose runs were green although items failed.
+    pub swallowed_items: Listing,
+    /// n8n workflows that cannot be judged.
+    pub unwatched: Listing,
     /// Names that were pinged with the right token, and that no monitor has.
     pub unknown_monitors: Listing,
     pub monitors: usize,
@@ -71,7 +75,8 @@ impl Digest {
     pub fn alert(&self, now: Time, zone: &Zone) -> Alert {
         let letters = &self.dead_letters;
         let lists = [&self.open_incidents, &self.repeating_errors, &self.worse_than_last_week, &self.unknown_monitors];
-        let all_well = letters.waiting == 0 && lists.iter().all(|list| list.count == 0);
+        let mut lists = lists.into_iter().chain([&self.swallowed_items, &self.unwatched]);
+        let all_well = letters.waiting == 0 && lists.all(|list| list.count == 0);
         let watching =
             format!("Watching {} and {}.", text::plural(self.monitors, "monitor"), text::plural(self.checks, "check"));
         Alert::new(Event::Notice, Alert::DIGEST, format!("Daily digest, {}", zone.local(now).date()), now)
@@ -83,6 +88,8 @@ impl Digest {
             .section("Open incidents", self.open_incidents.shown())
             .section("Errors that repeat most", &self.repeating_errors.lines)
             .section("Worse than the week before", self.worse_than_last_week.shown())
+            .section("Items failed in green runs", self.swallowed_items.shown())
+            .section("Unwatched", self.unwatched.shown())
             .section("Pinged, but no monitor has the name", self.unknown_monitors.shown())
             .section("", [if all_well { format!("All is well. {watching}") } else { watching }])
     }

@@ -50,6 +50,8 @@ impl Cause {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub workflow: Name,
+    /// n8n's id for it.
+    pub workflow_id: Option<String>,
     pub cause: Cause,
     /// Tells this execution from every other of its workflow, by whatever road it arrives.
     pub execution: Option<String>,

@@ -19,6 +19,7 @@ pub mod key;
 pub mod letter;
 pub mod monitor;
 pub mod name;
+pub mod polled;
 pub mod replay;
 pub mod rules;
 pub mod run;

@@ -139,7 +139,10 @@ impl Monitor {
             // Whatever else hung while it was stuck is the same fault.
             self.starts.clear();
         }
-        self.due_at = rules.schedule.after_run(self.due_at, rules.grace(), report.at);
+        // In n8n it is the trigger's firing that meets the schedule, not a run's end.
+        if rules.n8n.is_none() {
+            self.due_at = rules.schedule.after_run(self.due_at, rules.grace(), report.at);
+        }
         (self.overdue, self.excused_until, self.gap) = (false, None, None);
         self.last_run_at = Some(report.at);
         if matches!(rules.schedule, Schedule::Cron(..)) {
@@ -175,7 +178,7 @@ impl Monitor {
                 report.exit_status.map_or("the run reported failure".into(), |code| format!("exit status {code}"));
             return Some(Trouble { log, ..Trouble::new(Kind::Failed, "a successful run", seen) });
         }
-        let broken = rules.expect.broken_by(&report.counts, duration, &self.baseline);
+        let broken = rules.expectations().broken_by(&report.counts, duration, &self.baseline);
         if broken.is_none() {
             self.last_success_at = Some(report.at);
             self.good_duration = duration.or(self.good_duration);
@@ -186,8 +189,9 @@ impl Monitor {
         broken
     }
 
-    fn max_runtime(&self, rules: &Rules) -> Span {
+    pub(super) fn max_runtime(&self, rules: &Rules) -> Span {
         let grace = Some(rules.grace()).filter(|grace| *grace > Span::ZERO).unwrap_or(Span::hours(1));
+        let grace = if rules.n8n.is_some() { grace.max(Span::hours(1)) } else { grace };
         rules.max_runtime.unwrap_or_else(|| grace.max(self.good_duration.unwrap_or_default() * 2))
     }
 
@@ -251,7 +255,8 @@ impl Monitor {
         let due = self.due_at.filter(|_| !self.overdue).map(|due| due - rules.schedule.early());
         let expected_from = earliest([due, self.open_starts().map(|start| start.first).min()]);
         let overlaps = expected_from.is_some_and(|from| from <= gap.to) && self.look_at(rules) >= Some(gap.from);
-        if !overlaps {
+        // n8n keeps its runs until they are fetched, so a gap loses none.
+        if !overlaps || rules.n8n.is_some() {
             return false;
         }
         let next = rules.schedule.next(gap.to);

@@ -1,11 +1,15 @@
 //! What is asked of a subject. Rules are stored with it, so every node judges alike.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
+    allowance::Allowance,
     counts::Expect,
     incident::{Kind, Trouble, Verdict},
     is_default,
+    polled::Link,
     schedule::Schedule,
     time::{Span, Time, Zone},
 };
@@ -33,11 +37,22 @@ pub struct Rules {
     /// Slugs.
     #[serde(skip_serializing_if = "is_default")]
     pub depends_on: Vec<String>,
+    /// Set for a workflow that was found in n8n.
+    #[serde(skip_serializing_if = "is_default")]
+    pub n8n: Option<Box<Link>>,
 }
 
 impl Rules {
     pub fn grace(&self) -> Span {
         self.grace.or_else(|| self.schedule.default_grace()).unwrap_or_default()
+    }
+
+    /// A workflow that carries on past failed items was built to, so there only a `max_failed` that is set applies.
+    pub fn expectations(&self) -> Cow<'_, Expect> {
+        match self.n8n.is_some() && self.expect.max_failed.is_none() {
+            true => Cow::Owned(Expect { max_failed: Some(Allowance::Number(f64::INFINITY)), ..self.expect.clone() }),
+            false => Cow::Borrowed(&self.expect),
+        }
     }
 
     /// The zone that this subject's times are shown in.

@@ -18,6 +18,10 @@ pub enum Schedule {
     /// Due one interval after the last run ended.
     Every(Span),
     Cron(Cron, Zone),
+    /// No calendar is known, only the longest time between two runs.
+    Within(Span),
+    /// Due whenever one of these is.
+    Any(Vec<Schedule>),
 }
 
 impl Schedule {
@@ -36,7 +40,8 @@ impl Schedule {
     pub fn next(&self, after: Time) -> Option<Time> {
         match self {
             Schedule::None => None,
-            Schedule::Every(interval) => Some(after + *interval),
+            Schedule::Every(interval) | Schedule::Within(interval) => Some(after + *interval),
+            Schedule::Any(parts) => parts.iter().filter_map(|part| part.next(after)).min(),
             Schedule::Cron(cron, zone) => cron.next(after, zone),
         }
     }
@@ -49,6 +54,8 @@ impl Schedule {
         match self {
             Schedule::None => None,
             Schedule::Every(interval) => Some(*interval),
+            Schedule::Within(longest) => Some((*longest).min(Span::hours(1))),
+            Schedule::Any(parts) => parts.iter().filter_map(Schedule::default_grace).min(),
             Schedule::Cron(cron, _) => Some(cron.spacing().clamp(Span::secs(2), Span::hours(1))),
         }
     }
@@ -57,6 +64,7 @@ impl Schedule {
     pub fn deadline(&self, due: Time, grace: Span) -> Time {
         match self {
             Schedule::Cron(cron, zone) => due + grace + cron.clock_change_at(due, zone),
+            Schedule::Any(parts) => parts.iter().map(|part| part.deadline(due, grace)).max().unwrap_or(due),
             _ => due + grace,
         }
     }
@@ -95,6 +103,7 @@ impl Schedule {
     pub fn describe(&self) -> String {
         match self {
             Schedule::Cron(cron, zone) => format!("{} ({zone})", cron.describe()),
+            Schedule::Any(parts) => parts.iter().map(Schedule::describe).collect::<Vec<_>>().join("; "),
             other => other.to_string(),
         }
     }
@@ -106,6 +115,8 @@ impl fmt::Display for Schedule {
             Schedule::None => f.write_str("event-driven"),
             Schedule::Every(interval) => write!(f, "every {interval}"),
             Schedule::Cron(cron, zone) => write!(f, "cron {cron} ({zone})"),
+            Schedule::Within(longest) => write!(f, "at least every {longest}"),
+            Schedule::Any(parts) => f.write_str(&parts.iter().map(Schedule::to_string).collect::<Vec<_>>().join("; ")),
         }
     }
 }

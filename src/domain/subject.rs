@@ -8,6 +8,7 @@ use super::{
     is_default,
     monitor::Monitor,
     name::{Name, Patterns},
+    polled::Polled,
     rules::Rules,
     telling::Told,
     time::{Time, Zone},
@@ -25,6 +26,7 @@ words! {
     pub enum Origin {
         File = "file",
         Ping = "ping",
+        N8n = "n8n",
         /// Not watched: retired, or only named by an error or a dead letter.
         Implied = "implied",
     }
@@ -63,6 +65,8 @@ pub struct State {
     pub runs: Runs,
     #[serde(skip_serializing_if = "is_default")]
     pub check: Check,
+    #[serde(skip_serializing_if = "is_default")]
+    pub polled: Option<Box<Polled>>,
     #[serde(skip_serializing_if = "is_default")]
     pub incident: Option<Box<Incident>>,
     #[serde(skip_serializing_if = "is_default")]
@@ -130,6 +134,7 @@ impl Subject {
             self.state.check = Check::default();
         }
         self.name = declared.name.as_str().into();
+        self.state.polled.take_if(|_| origin != Origin::N8n);
         (self.origin, self.rules) = (origin, declared.rules.clone());
     }
 
@@ -139,6 +144,7 @@ impl Subject {
         self.rules = Rules { tags: std::mem::take(&mut self.rules.tags), ..Rules::default() };
         self.origin = Origin::Implied;
         self.state.monitor.stop_watching();
+        self.state.polled = None;
         self.state.check = Check::default();
         self.state.told.status = Default::default();
         let incident = *self.state.incident.take()?;
@@ -153,10 +159,11 @@ impl Subject {
         self.state.incident.as_ref().map(|incident| incident.trouble.kind)
     }
 
-    /// `new`, `ok`, or the open incident's kind.
+    /// `new`, `ok`, `unwatched`, or the open incident's kind.
     pub fn status(&self) -> &'static str {
         match self.open_kind() {
             Some(kind) => kind.as_str(),
+            None if self.unwatched_because().is_some() => "unwatched",
             None if self.state.monitor.last_run_at.or(self.state.check.checked_at).is_none() => "new",
             None => "ok",
         }
@@ -169,6 +176,10 @@ impl Subject {
 
     /// What the passing of time shows.
     pub fn look(&mut self, now: Time, zone: &Zone) -> Verdict {
+        if self.origin == Origin::N8n {
+            // Only a poll can show that it is late or stuck.
+            return Verdict::Unchanged;
+        }
         let (zone, open) = (self.rules.zone(zone), self.open_kind());
         let Some(expiry) = self.rules.expiry else {
             return self.state.monitor.look(&self.rules, open, now, zone);
@@ -182,6 +193,7 @@ impl Subject {
         match self.rules.expiry {
             Some(_) if self.state.check.checked_at.is_none() => Some(Time(0)),
             Some(expiry) => self.state.incident.is_none().then(|| expiry.warn_at()),
+            None if self.origin == Origin::N8n => None,
             None => self.state.monitor.look_at(&self.rules),
         }
     }
@@ -204,6 +216,9 @@ impl Subject {
             }
             Verdict::Well(seen) => {
                 let incident = *self.state.incident.take()?;
+                if incident.trouble.logged {
+                    self.state.told.error_log_spoke();
+                }
                 self.state.told.status.resolved(&incident, seen, now);
                 Some(IncidentChange { subject_id: self.id, incident, resolved_at: Some(now) })
             }

@@ -56,6 +56,17 @@ pub fn execution_key(workflow_id: &str, execution_id: &str) -> String {
     text::cut(&format!("{workflow_id}/{execution_id}"), 300)
 }
 
+/// The Error Trigger is not told a failed poll's execution id, so it is known by its error's time.
+pub(super) fn failed_poll_id(error: Json) -> Option<String> {
+    Some(format!("at {}", word(error.get("timestamp"))?))
+}
+
+/// The key of the sub-workflow's execution whose error this is.
+pub(super) fn passed_on(error: Json) -> Option<String> {
+    let [workflow, execution] = error.members(["workflowId", "executionId"]).map(word);
+    Some(execution_key(&workflow?, &execution?))
+}
+
 /// Reads what the Error Trigger emits, in either of its shapes, or `{"workflow", "node", "message", "url"}`.
 pub fn read(body: Json, masker: &Masker, now: Time) -> Result<Failure, String> {
     let [workflow, execution, trigger, message, node, url, error, http_status] =
@@ -75,17 +86,14 @@ pub fn read(body: Json, masker: &Masker, now: Time) -> Result<Failure, String> {
         cause.message = "The execution failed, with no message".into();
     }
 
-    let [timestamp, child_workflow, child_execution] =
-        error.map(|error| error.members(["timestamp", "workflowId", "executionId"]).map(word)).unwrap_or_default();
-    let own_id =
-        word(execution_id).or_else(|| Some(format!("at {}", timestamp.as_ref().filter(|_| trigger.is_some())?)));
+    let timestamp = word(error.and_then(|error| error.get("timestamp")));
+    let own_id = word(execution_id).or_else(|| failed_poll_id(error.filter(|_| trigger.is_some())?));
     let url = word(url).or(word(run_url)).and_then(|url| web_url(&masker.mask(&url)));
     Ok(Failure {
         execution: own_id.map(|id| execution_key(workflow_id.as_deref().unwrap_or(name.slug()), &id)),
-        passes_on: child_workflow
-            .zip(child_execution)
-            .map(|(workflow, execution)| execution_key(&workflow, &execution)),
+        passes_on: error.and_then(passed_on),
         workflow: name,
+        workflow_id,
         cause,
         is_retry: retry_of.is_some(),
         url: url.map(String::from),

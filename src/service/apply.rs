@@ -9,6 +9,7 @@ pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
     let config = ledger.config.clone();
     delivery::reroute(&mut ledger.tx, &config, ledger.now).await?;
     declare_subjects(ledger).await?;
+    ledger.tx.keep_instances(&config.n8n.iter().map(|instance| instance.name.slug()).collect::<Vec<_>>()).await?;
     jobs::plan(ledger).await?;
     for (workflow, target) in &config.replay {
         for class in &target.policy.auto {
@@ -38,7 +39,9 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
                     let slot = ledger.admit(subject);
                     ledger.declare(slot, declared, Origin::File);
                 }
-                None if subject.origin == Origin::File => {
+                None if subject.origin == Origin::File
+                    || subject.rules.n8n.as_ref().is_some_and(|link| config.instance(&link.instance).is_none()) =>
+                {
                     let slot = ledger.admit(subject);
                     ledger.retire(slot, "It has left the configuration");
                 }

@@ -23,6 +23,8 @@ struct Who {
     route: String,
     watched_as: Option<Type>,
     incident: Option<String>,
+    swallowed: Option<String>,
+    unwatched: Option<String>,
 }
 
 /// Everything that digests say, by subject.
@@ -64,7 +66,10 @@ impl Facts {
                     .map(|open| format!("{} since {}", open.trouble.kind, since(open.opened_at)));
                 let (route, watched_as) =
                     (config.routes.of(&subject).name.clone(), subject.is_watched().then_some(subject.of_type));
-                subjects.insert(subject.id, Who { name: subject.name, route, watched_as, incident });
+                let (swallowed, unwatched) =
+                    (subject.swallowed_since(yesterday), subject.unwatched_because().map(String::from));
+                subjects
+                    .insert(subject.id, Who { name: subject.name, route, watched_as, incident, swallowed, unwatched });
             }
         }
         Ok(Facts { subjects, waiting, added, patterns, errors, worse, strangers: db.strangers(yesterday).await? })
@@ -94,7 +99,13 @@ impl Facts {
         for who in self.subjects.values().filter(included) {
             digest.monitors += usize::from(who.watched_as == Some(Type::Monitor));
             digest.checks += usize::from(who.watched_as == Some(Type::Check));
-            who.incident.iter().for_each(|incident| digest.open_incidents.add(|| format!("{}: {incident}", who.name)));
+            for (line, listing) in [
+                (&who.incident, &mut digest.open_incidents),
+                (&who.swallowed, &mut digest.swallowed_items),
+                (&who.unwatched, &mut digest.unwatched),
+            ] {
+                line.iter().for_each(|line| listing.add(|| format!("{}: {line}", who.name)));
+            }
         }
         for stranger in self.strangers.iter().filter(|_| route.is_none_or(str::is_empty)) {
             digest.unknown_monitors.add(|| stranger.clone());

@@ -17,7 +17,7 @@ pub const MAX_NOTES: usize = 10_000;
 pub async fn report(app: &App, failures: &[Failure]) -> Result<Vec<i64>> {
     let (mut ledger, mut ids) = (Ledger::begin(app).await?, Vec::new());
     for failure in failures {
-        let slot = ledger.workflow(&failure.workflow).await?;
+        let slot = super::n8n::subject_of(&mut ledger, failure).await?;
         ids.push(record(&mut ledger, slot, failure).await?);
     }
     ledger.commit().await?;
@@ -66,6 +66,11 @@ pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
     }
     if let Some(notes) = change.notes {
         error.notes = checked_notes(&notes, &ledger)?;
+    }
+    if error.status == Status::Resolved {
+        let slot = ledger.by_id(error.subject_id).await?;
+        let verdict = ledger[slot].on_error_resolved(id);
+        ledger.judge(slot, verdict).await?;
     }
     ledger.tx.save_errors(&[error]).await?;
     ledger.commit().await

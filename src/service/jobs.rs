@@ -1,14 +1,15 @@
-//! Scheduled jobs: checks, the digest, the heartbeat and the chores. The `job` table says what is due.
+//! Scheduled jobs: checks, polls of n8n, the digest, the heartbeat and the chores. The `job` table says what is due.
 
 use std::collections::HashMap;
 
 use reqwest::Method;
 
-use super::{App, Result, chores, digest, ledger::Ledger};
+use super::{App, Result, chores, digest, ledger::Ledger, n8n};
 use crate::{
-    config::{Check, Config, Heartbeat},
+    config::{Check, Config, Heartbeat, Instance},
     domain::{
         check,
+        name::Name,
         schedule::Schedule,
         subject::Type,
         time::{Span, Time},
@@ -21,6 +22,7 @@ use crate::{
 #[derive(Clone, Copy)]
 enum Job<'a> {
     Check(&'a Check),
+    Poll(&'a Instance),
     Digest,
     Heartbeat(&'a Heartbeat),
     Chores,
@@ -28,7 +30,10 @@ enum Job<'a> {
 
 impl<'a> Job<'a> {
     fn others(config: &'a Config) -> impl Iterator<Item = Job<'a>> {
-        [Job::Digest, Job::Chores].into_iter().chain(config.heartbeat.as_ref().map(Job::Heartbeat))
+        [Job::Digest, Job::Chores]
+            .into_iter()
+            .chain(config.heartbeat.as_ref().map(Job::Heartbeat))
+            .chain(config.n8n.iter().map(Job::Poll))
     }
 
     fn named(name: &str, config: &'a Config) -> Option<Job<'a>> {
@@ -41,6 +46,7 @@ impl<'a> Job<'a> {
     fn name(self) -> String {
         match self {
             Job::Check(check) => format!("check {}", check.name.slug()),
+            Job::Poll(instance) => format!("n8n {}", instance.name.slug()),
             Job::Digest => "digest".into(),
             Job::Heartbeat(_) => "heartbeat".into(),
             Job::Chores => "chores".into(),
@@ -50,6 +56,7 @@ impl<'a> Job<'a> {
     fn schedule(self, config: &Config) -> Schedule {
         match self {
             Job::Check(check) => check.schedule.clone(),
+            Job::Poll(instance) => Schedule::Every(instance.every),
             Job::Digest => config.digest.clone(),
             Job::Heartbeat(heartbeat) => Schedule::Every(heartbeat.every),
             Job::Chores => Schedule::Every(Span::mins(1)),
@@ -90,8 +97,9 @@ pub async fn run(app: &App, row: &Row) -> Result<()> {
     let (mut reading, mut facts) = (None, None);
     match job {
         Job::Check(check) => {
-            reading = Some((check, check.probe.run(&app.lanes, &app.clock, &config.masker, config.zone()).await))
+            reading = Some((&check.name, check.probe.run(&app.lanes, &app.clock, &config.masker, config.zone()).await))
         }
+        Job::Poll(instance) => reading = Some((&instance.name, n8n::poll(app, &config, instance).await?)),
         Job::Digest => facts = Some(digest::Facts::gather(app).await?),
         Job::Heartbeat(heartbeat) => beat(app, heartbeat).await,
         Job::Chores => chores::run(app).await?,
@@ -115,8 +123,8 @@ fn next_time(schedule: &Schedule, was_due: Option<Time>, now: Time) -> Option<Ti
     schedule.next(was_due.unwrap_or(now)).filter(|next| *next > now).or_else(|| schedule.next(now))
 }
 
-async fn record_check(ledger: &mut Ledger<'_>, check: &Check, Reading { value, verdict }: Reading) -> Result<()> {
-    let Some(subject) = ledger.tx.subject(Type::Check, check.name.slug()).await? else { return Ok(()) };
+async fn record_check(ledger: &mut Ledger<'_>, check: &Name, Reading { value, verdict }: Reading) -> Result<()> {
+    let Some(subject) = ledger.tx.subject(Type::Check, check.slug()).await? else { return Ok(()) };
     let (now, slot) = (ledger.now, ledger.admit(subject));
     let subject = &mut ledger[slot];
     let mut bad_streak = subject.state.check.bad_streak;

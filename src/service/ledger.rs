@@ -207,6 +207,8 @@ impl<'a> Ledger<'a> {
     pub fn post_about(&mut self, slot: Slot, alert: Alert) {
         let (config, subject) = (self.config.clone(), &self[slot]);
         let (id, page) = (subject.id, subject.page());
+        let workflow = subject.rules.n8n.as_ref().filter(|_| alert.links.is_empty());
+        let alert = alert.link("Open in n8n", workflow.map(|link| link.url.as_str()));
         self.queue(config.routes.of(subject), alert, Some(id), &page);
     }
 

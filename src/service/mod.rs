@@ -13,6 +13,7 @@ pub mod jobs;
 pub mod keys;
 pub mod ledger;
 pub mod letters;
+mod n8n;
 pub mod outage;
 pub mod pings;
 pub mod presence;

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     domain::{
+        incident::Verdict,
         letter::{Filing, Source},
         name::Name,
         rules::Rules,
@@ -218,21 +219,32 @@ impl<'a, 'p> Group<'a, 'p> {
             *log =
                 text::tail(&format!("{log}{}{}", if log.is_empty() { "" } else { "\n" }, report.log), MAX_LOG).into();
         }
+        if subject.origin == Origin::N8n {
+            // The next poll joins it to its execution.
+            return Ok(self.ledger.tx.hold_report(subject_id, report).await?);
+        }
         if report.signal == Signal::Start {
             subject.state.monitor.start(report.rid.as_deref(), report.at);
         }
         let Signal::End(outcome) = report.signal else { return Ok(()) };
-        let id = self.ledger.tx.next_id(Counter::Run).await?;
-        let subject = &mut self.ledger[slot];
-        let open = subject.open_kind();
-        let ended = subject.state.monitor.end(&subject.rules, report, outcome, open);
-        let previous = subject.state.runs.add(id, ended.problem.is_none());
-        self.runs.push(NewRun {
-            subject_id,
-            previous,
-            number,
-            run: Run::new(id, report, outcome, ended.duration, ended.problem),
-        });
-        self.ledger.judge(slot, ended.verdict).await
+        let (run, verdict) = end_run(&mut self.ledger, slot, report, outcome).await?;
+        self.runs.push(run);
+        self.ledger.judge(slot, verdict).await
     }
+}
+
+/// Takes the end of a run. Gives the run to store, and what it shows of its monitor.
+pub(super) async fn end_run(
+    ledger: &mut Ledger<'_>,
+    slot: Slot,
+    report: &Report,
+    outcome: Outcome,
+) -> Result<(NewRun, Verdict)> {
+    let id = ledger.tx.next_id(Counter::Run).await?;
+    let subject = &mut ledger[slot];
+    let open = subject.open_kind();
+    let ended = subject.state.monitor.end(&subject.rules, report, outcome, open);
+    let previous = subject.state.runs.add(id, ended.problem.is_none());
+    let run = Run::new(id, report, outcome, ended.duration, ended.problem);
+    Ok((NewRun { subject_id: subject.id, previous, number: subject.state.runs.count, run }, ended.verdict))
 }

@@ -8,6 +8,7 @@ use sqlx::{Database, Decode, Type, error::BoxDynError};
 use crate::domain::{
     alert::Alert,
     class::Class,
+    counts::Counts,
     delivery::{self, Pace},
     error,
     incident::Kind,
@@ -18,6 +19,7 @@ use crate::domain::{
     subject::{self, Origin, State},
     time::{Span, Time},
 };
+use crate::n8n::memory::Memory;
 
 #[derive(Clone, Debug)]
 pub enum Arg<'a> {
@@ -139,4 +141,4 @@ words_columns!(
     letter::Status,
     subject::Type
 );
-json_columns!(Alert, Pace, Patterns, Rules, State);
+json_columns!(Alert, Pace, Patterns, Rules, State, Counts, Memory);

@@ -16,6 +16,7 @@ pub mod incidents;
 pub mod jobs;
 pub mod keys;
 pub mod letters;
+pub mod n8n;
 pub mod page;
 pub mod prune;
 pub mod runs;

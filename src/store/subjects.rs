@@ -12,7 +12,7 @@ use crate::domain::{
     time::Time,
 };
 
-const SELECT: &str = "SELECT subject.id, type, subject.slug, name, origin, rules, state, wake_at, held";
+pub(super) const SELECT: &str = "SELECT subject.id, type, subject.slug, name, origin, rules, state, wake_at, held";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -73,7 +73,7 @@ impl Db {
     /// Which of these slugs have an open incident.
     pub async fn unwell_among(&mut self, slugs: &[&str]) -> Result<Vec<String>> {
         let sql = "SELECT subject.slug FROM batch(slug) CROSS JOIN subject
-            WHERE subject.slug = batch.slug AND status NOT IN ('new', 'ok')";
+            WHERE subject.slug = batch.slug AND status NOT IN ('new', 'ok', 'unwatched')";
         let found: Vec<(String,)> = self.over(sql, args![], slugs.iter().map(|slug| args![*slug]).collect()).await?;
         Ok(found.into_iter().map(|(slug,)| slug).collect())
     }

@@ -51,6 +51,12 @@ pub struct Told {
 }
 
 impl Told {
+    /// For a failure that the error log speaks for: people know of it if they have heard of an error since
+    /// they last heard of the status.
+    pub(super) fn error_log_spoke(&mut self) {
+        self.status.know_of_failure(self.errors.told_at);
+    }
+
     pub(super) fn rewind(&mut self, now: Time) {
         self.status.rewind(now);
         self.errors.rewind(now);

@@ -75,6 +75,12 @@ impl Topic {
         self.recovery = self.believed_unwell().then_some(recovery);
     }
 
+    pub(super) fn know_of_failure(&mut self, error_told_at: Option<Time>) {
+        if error_told_at > Some(self.told_at) && !self.believed_unwell() {
+            self.known.push(Kind::Failed);
+        }
+    }
+
     pub(super) fn rewind(&mut self, now: Time) {
         (self.told_at, self.changed_at) = (self.told_at.min(now), self.changed_at.min(now));
         self.openings.retain(|opened| *opened <= now);

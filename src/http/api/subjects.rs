@@ -8,6 +8,7 @@ use crate::{
     domain::{
         check::Value,
         name::Name,
+        polled::Link,
         run::Run,
         subject::{Origin, Subject, Type},
         time::Time,
@@ -33,6 +34,11 @@ pub struct Monitor {
     pub last_success_at: Option<Time>,
     pub due_at: Option<Time>,
     pub deadline_at: Option<Time>,
+    /// Why it is `unwatched`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub n8n: Option<Link>,
 }
 
 impl From<Subject> for Monitor {
@@ -46,6 +52,8 @@ impl From<Subject> for Monitor {
             last_success_at: monitor.last_success_at,
             due_at: monitor.due_at,
             deadline_at: monitor.deadline_at(&subject.rules),
+            reason: subject.unwatched_because().map(String::from),
+            n8n: subject.rules.n8n.map(|link| *link),
             name: subject.name,
             slug: subject.slug,
             tags: subject.rules.tags,

@@ -1,0 +1,115 @@
+//! The `[[n8n]]` tables, and the monitors that tune their workflows.
+
+use serde::Deserialize;
+
+use super::{document::Invalid, subjects::Watched};
+use crate::{
+    domain::{
+        name::{self, MAX_NAME, Name, Pattern},
+        rules::{Expiry, Rules},
+        schedule::Schedule,
+        secret::Secret,
+        subject::{Declaration, Type},
+        text,
+        time::{Span, Zone},
+    },
+    n8n::{client::Api, workflow::Workflow},
+    outbound::Address,
+};
+
+/// An instance is unreachable from the poll after this many have failed in a row.
+const FAILED_POLLS: u32 = 2;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Table {
+    name: Option<Name>,
+    url: Address,
+    api_key: Secret,
+    editor_url: Option<Address>,
+    every: Option<Span>,
+    timezone: Option<Zone>,
+    #[serde(default, deserialize_with = "name::one_or_many")]
+    ignore: Vec<Pattern>,
+}
+
+/// A monitor's `n8n` table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Choice {
+    instance: Option<Name>,
+    workflow: Option<String>,
+    #[serde(default)]
+    dead_letters: bool,
+}
+
+#[derive(Debug)]
+pub struct Instance {
+    pub name: Name,
+    pub api: Api,
+    pub every: Span,
+    pub timezone: Option<Zone>,
+    ignore: Vec<Pattern>,
+    pub tunings: Vec<Tuning>,
+}
+
+#[derive(Debug)]
+pub struct Tuning {
+    /// Its name or id.
+    pub workflow: String,
+    pub dead_letters: bool,
+    pub monitor: Declaration,
+}
+
+impl Instance {
+    pub fn ignores(&self, workflow: &Workflow) -> bool {
+        let name = &workflow.name;
+        self.ignore.iter().any(|pattern| pattern.matches(name.as_str(), name.slug(), &workflow.tags))
+    }
+}
+
+/// Each instance is also a check, whose value is its number of active workflows. A key that expires is a credential.
+pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec<Instance>, Invalid> {
+    let mut instances = Vec::new();
+    for (index, table) in tables.into_iter().enumerate() {
+        let key = format!("n8n.{index}");
+        super::at_least_a_second(table.every, &format!("{key}.every"))?;
+        let named = |text: &str| text.parse::<Name>().map_err(|why| Invalid::new("name", why).within(&key));
+        let (name, every) = (table.name.map_or_else(|| named("n8n"), Ok)?, table.every.unwrap_or(Span::secs(30)));
+        let api = Api::new(&table.url, table.editor_url.as_ref(), &table.api_key)
+            .map_err(|why| Invalid::new("api_key", why).within(&key))?;
+        let tagged = Rules { tags: vec![name.to_string()], ..Rules::default() };
+        let rules = Rules { schedule: Schedule::Every(every), tolerate: FAILED_POLLS, ..tagged.clone() };
+        watched.declare(key.clone(), Declaration { of_type: Type::Check, name: name.clone(), rules })?;
+        if let Some(at) = api.key_expires_at() {
+            let name = named(&format!("{} API key", text::cut(name.as_str(), MAX_NAME - 8)))?;
+            let rules = Rules { expiry: Some(Expiry { at, warn: Span::days(14) }), ..tagged };
+            watched.declare(key, Declaration { of_type: Type::Check, name, rules })?;
+        }
+        let (timezone, ignore) = (table.timezone, table.ignore);
+        instances.push(Instance { name, api, every, timezone, ignore, tunings: Vec::new() });
+    }
+    Ok(instances)
+}
+
+/// Moves each monitor that tunes a workflow to its instance: it exists only once a poll has found that workflow.
+pub(super) fn tune(instances: &mut [Instance], watched: &mut Watched) -> Result<(), Invalid> {
+    let tunes = |each: &mut Declaration| watched.chosen.contains_key(each.name.slug());
+    for monitor in watched.declarations.extract_if(.., tunes).collect::<Vec<_>>() {
+        let Some(choice) = watched.chosen.remove(monitor.name.slug()) else { continue };
+        let invalid = |key, why: String| Invalid::new(key, why).within(watched.key_of(monitor.name.slug()));
+        let names = instances.iter().map(|instance| instance.name.as_str()).collect::<Vec<_>>().join(", ");
+        let instance = match (&choice.instance, &mut *instances) {
+            (_, []) => return Err(invalid("n8n", "needs an [[n8n]] table".into())),
+            (None, [only]) => Some(only),
+            (name, all) => all.iter_mut().find(|each| Some(each.name.slug()) == name.as_ref().map(Name::slug)),
+        };
+        let instance = instance.ok_or_else(|| invalid("n8n.instance", format!("must be one of {names}")))?;
+        let workflow = choice.workflow.map_or_else(|| monitor.name.to_string(), |workflow| workflow.trim().into());
+        if let Some(other) = instance.tunings.iter().find(|other| other.workflow == workflow) {
+            return Err(invalid("n8n.workflow", format!("\"{}\" tunes the same workflow", other.monitor.name)));
+        }
+        instance.tunings.push(Tuning { workflow, dead_letters: choice.dead_letters, monitor });
+    }
+    Ok(())
+}

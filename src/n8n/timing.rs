@@ -1,0 +1,254 @@
+//! When a workflow's Schedule Trigger, Cron and Interval nodes make it run.
+
+use serde_json::Value;
+
+use super::{cron, workflow::Node};
+use crate::domain::{
+    cron::Cron,
+    schedule::Schedule,
+    text,
+    time::{Span, Zone},
+};
+
+/// The longest timer that Node.js has.
+const MAX_TIMER: Span = Span(i32::MAX as i64);
+
+/// All of a workflow's rules together.
+#[derive(Clone, Debug, Default)]
+pub struct Triggers {
+    calendars: Vec<Cron>,
+    /// The least of the longest gaps of the rules that follow no calendar.
+    within: Option<Span>,
+    /// n8n picks the second, so a run can come most of a minute after its slot.
+    pub picks_second: bool,
+    has_expression: bool,
+    /// Why n8n cannot start one of them, or stops after one run.
+    pub invalid: Option<String>,
+}
+
+enum Rule {
+    /// A cron line, and whether n8n picks its second.
+    Calendar(Cron, bool),
+    Within(Span),
+}
+
+enum Flaw {
+    Expression,
+    Invalid(String),
+}
+
+type Read<T> = Result<T, Flaw>;
+
+impl Triggers {
+    pub(super) fn of(nodes: &[Node]) -> Triggers {
+        let mut triggers = Triggers::default();
+        for node in nodes {
+            for rule in rules_of(node) {
+                match rule {
+                    Ok(Rule::Calendar(cron, picks_second)) => {
+                        triggers.picks_second |= picks_second;
+                        triggers.calendars.extend((!triggers.calendars.contains(&cron)).then_some(cron));
+                    }
+                    Ok(Rule::Within(gap)) => {
+                        triggers.within = Some(triggers.within.map_or(gap, |other| other.min(gap)))
+                    }
+                    Err(Flaw::Expression) => triggers.has_expression = true,
+                    Err(Flaw::Invalid(why)) => triggers.invalid = Some(format!("the node \"{}\" {why}", node.name)),
+                }
+            }
+        }
+        triggers
+    }
+
+    /// The schedule in the workflow's `zone`, or why there is one that cannot be known.
+    pub fn schedule(&self, zone: Option<&Zone>) -> Result<Schedule, &'static str> {
+        let (mut parts, mut within) = (Vec::new(), self.within);
+        match zone {
+            Some(zone) => parts.extend(self.calendars.iter().map(|cron| Schedule::Cron(cron.clone(), zone.clone()))),
+            None => within = within.into_iter().chain(cron::longest_gap(&self.calendars)).min(),
+        }
+        parts.extend(within.map(Schedule::Within));
+        match parts.len() {
+            0 if self.has_expression => Err("its schedule is an expression; give its [[monitor]] every or cron"),
+            0 if !self.calendars.is_empty() => Err("its time zone is not known; set timezone in [[n8n]]"),
+            0 | 1 => Ok(parts.pop().unwrap_or_default()),
+            _ => Ok(Schedule::Any(parts)),
+        }
+    }
+
+    /// The grace that `schedule` gets, where a monitor has `set` it or not.
+    pub fn grace(&self, schedule: &Schedule, set: Option<Span>) -> Option<Span> {
+        let by_default = || Some(schedule.default_grace()?.max(Span::mins(2)));
+        let second = if self.picks_second { Span::mins(1) } else { Span::ZERO };
+        set.map(|set| if set < Span::mins(2) { Span(set.0 + second.0) } else { set }).or_else(by_default)
+    }
+}
+
+fn rules_of(node: &Node) -> Vec<Read<Rule>> {
+    let Some(raw) =
+        node.parameters.as_ref().map(|raw| raw.get()).or(Some("{}")).filter(|raw| {
+            matches!(node.kind(), "scheduleTrigger" | "cron" | "interval") || raw.contains("\"pollTimes\"")
+        })
+    else {
+        return Vec::new();
+    };
+    let parameters: Value = serde_json::from_str(raw).unwrap_or_default();
+    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let rules: Vec<_> = match node.kind() {
+        "scheduleTrigger" => {
+            let (list, checks_ranges) = (&parameters["rule"]["interval"], node.type_version >= Some(1.3));
+            let list = if list.is_null() { vec![Value::Null] } else { items(list) };
+            list.iter().map(|rule| schedule_rule(Fields(rule), checks_ranges)).collect()
+        }
+        "cron" => items(&parameters["triggerTimes"]["item"]).iter().map(|item| cron_item(Fields(item))).collect(),
+        "interval" => vec![interval(Fields(&parameters))],
+        // A poll that finds nothing leaves no execution, so its times say nothing, unless n8n refuses them.
+        _ => {
+            return items(&parameters["pollTimes"]["item"])
+                .iter()
+                .filter_map(|item| refused_poll(Fields(item)))
+                .collect();
+        }
+    };
+    if rules.is_empty() { vec![Err(Flaw::Invalid("has no rule, so it never runs".into()))] } else { rules }
+}
+
+/// A rule's fields. One that has its default value is left out, and a number may be text.
+#[derive(Clone, Copy)]
+struct Fields<'a>(&'a Value);
+
+fn literal(value: &Value) -> Read<String> {
+    match value.as_str() {
+        Some(text) if text.starts_with('=') && text.contains("{{") => Err(Flaw::Expression),
+        Some(text) => Ok(text.strip_prefix('=').unwrap_or(text).trim().into()),
+        None => Ok(value.to_string()),
+    }
+}
+
+impl Fields<'_> {
+    fn text(self, key: &str, default: &str) -> Read<String> {
+        if self.0[key].is_null() { Ok(default.into()) } else { literal(&self.0[key]) }
+    }
+
+    /// What n8n makes of anything but a whole number is not known.
+    fn number(self, key: &str, default: u16) -> Read<i64> {
+        self.text(key, &default.to_string())?.parse::<i32>().map(i64::from).map_err(|_| Flaw::Expression)
+    }
+
+    /// An interval, of which newer nodes allow at most `most`.
+    fn step(self, key: &str, default: u16, most: Option<i64>) -> Read<i64> {
+        match self.number(key, default)? {
+            n if n < 1 || most.is_some_and(|most| n > most) => {
+                Err(Flaw::Invalid(format!("has {key} {n}, which is out of range, so n8n cannot start it")))
+            }
+            n => Ok(n),
+        }
+    }
+}
+
+fn line(expression: &str) -> Read<Cron> {
+    let refused = || format!("has the cron expression \"{}\", which n8n cannot start", text::cut(expression, 100));
+    cron::read(expression).ok_or_else(|| Flaw::Invalid(refused()))
+}
+
+fn to_the_minute(expression: String) -> Read<Rule> {
+    Ok(Rule::Calendar(line(&expression)?, true))
+}
+
+/// A gap of this many hours, and one more for a clock change.
+fn within_hours(hours: i64) -> Read<Rule> {
+    Ok(Rule::Within(Span::hours(hours + 1)))
+}
+
+/// Where n8n counts from the last run and not by the calendar, only the longest gap is known.
+fn schedule_rule(rule: Fields, checks_ranges: bool) -> Read<Rule> {
+    let step = |key, default, most| rule.step(key, default, checks_ranges.then_some(most));
+    let minute = || rule.number("triggerAtMinute", 0);
+    let time = || Ok(format!("{} {}", minute()?, rule.number("triggerAtHour", 0)?));
+    match rule.text("field", "days")?.as_str() {
+        "cronExpression" => Ok(Rule::Calendar(line(&rule.text("expression", "")?)?, false)),
+        "seconds" => match step("secondsInterval", 30, 59)? {
+            n @ ..60 => Ok(Rule::Calendar(line(&format!("*/{n} * * * * *"))?, false)),
+            _ => Ok(Rule::Calendar(line("* * * * *")?, false)),
+        },
+        "minutes" => match step("minutesInterval", 5, 59)? {
+            n @ ..60 if 60 % n == 0 => to_the_minute(format!("*/{n} * * * *")),
+            n => Ok(Rule::Within(Span::mins(n))),
+        },
+        "hours" => match step("hoursInterval", 1, 23)? {
+            1 => to_the_minute(format!("{} * * * *", minute()?)),
+            n @ ..23 => within_hours(n),
+            // It can lose a day when the clocks go forward.
+            23 => within_hours(23 + 24),
+            n => Err(Flaw::Invalid(format!("runs every {n} hours, which n8n does once and never again; use days"))),
+        },
+        "days" => match step("daysInterval", 1, 31)? {
+            1 => to_the_minute(format!("{} * * *", time()?)),
+            // The end of a leap year adds a day, as a year of 53 weeks adds a week.
+            n => within_hours((n + 1) * 24),
+        },
+        "weeks" => match rule.step("weeksInterval", 1, None)? {
+            1 => to_the_minute(format!("{} * * {}", time()?, weekdays(&rule.0["triggerAtDay"])?)),
+            n => within_hours((n + 1) * 7 * 24),
+        },
+        "months" => match (rule.step("monthsInterval", 1, None)?, rule.number("triggerAtDayOfMonth", 1)?) {
+            (1, day) => to_the_minute(format!("{} {day} * *", time()?)),
+            (n, day) if 12 % n == 0 => {
+                cron::longest_gap(&[line(&format!("0 0 {day} */{n} *"))?]).map(Rule::Within).ok_or(Flaw::Expression)
+            }
+            // A month that lacks the day is skipped.
+            (n, day) => within_hours((n + i64::from(day > 28)) * 31 * 24),
+        },
+        _ => Err(Flaw::Expression),
+    }
+}
+
+fn weekdays(days: &Value) -> Read<String> {
+    match days {
+        Value::Null => Ok("0".into()),
+        Value::Array(days) if days.is_empty() => Ok("*".into()),
+        Value::Array(days) => Ok(days.iter().map(literal).collect::<Read<Vec<_>>>()?.join(",")),
+        _ => Err(Flaw::Expression),
+    }
+}
+
+/// An item of the older Cron node.
+fn cron_item(item: Fields) -> Read<Rule> {
+    let minute = || item.number("minute", 0);
+    let time = || Ok(format!("{} {}", minute()?, item.number("hour", 14)?));
+    match item.text("mode", "everyDay")?.as_str() {
+        "everyMinute" => to_the_minute("* * * * *".into()),
+        "everyHour" => to_the_minute(format!("{} * * * *", minute()?)),
+        "everyDay" => to_the_minute(format!("{} * * *", time()?)),
+        "everyWeek" => to_the_minute(format!("{} * * {}", time()?, item.number("weekday", 1)?)),
+        "everyMonth" => to_the_minute(format!("{} {} * *", time()?, item.number("dayOfMonth", 1)?)),
+        "everyX" => match (item.step("value", 2, None)?, item.text("unit", "hours")?.as_str()) {
+            (n @ ..60, "minutes") => to_the_minute(format!("*/{n} * * * *")),
+            (_, "minutes") => to_the_minute("0 * * * *".into()),
+            // Its minute is drawn anew at each restart.
+            (n, _) => within_hours(n.min(24) + 1),
+        },
+        "custom" => Ok(Rule::Calendar(line(&item.text("cronExpression", "* * * * * *")?)?, false)),
+        _ => Err(Flaw::Expression),
+    }
+}
+
+fn refused_poll(item: Fields) -> Option<Read<Rule>> {
+    match cron_item(item) {
+        Ok(Rule::Calendar(cron, _)) if cron.spacing() < Span::mins(1) => {
+            Some(Err(Flaw::Invalid("polls more often than once a minute, which n8n refuses".into())))
+        }
+        invalid @ Err(Flaw::Invalid(_)) => Some(invalid),
+        _ => None,
+    }
+}
+
+/// The older Interval node is a timer that each restart resets, so one gap can be almost two intervals.
+fn interval(node: Fields) -> Read<Rule> {
+    let unit = match node.text("unit", "seconds")?.as_str() {
+        "hours" => Span::hours(1),
+        "minutes" => Span::mins(1),
+        _ => Span::secs(1),
+    };
+    Ok(Rule::Within(unit * node.step("interval", 1, Some(MAX_TIMER.0 / unit.0))? * 2))
+}

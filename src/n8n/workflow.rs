@@ -1,0 +1,181 @@
+//! A workflow, cut down to what flowwatch needs of the version that runs.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{execution::text_id, timing::Triggers};
+use crate::domain::{
+    name::{MAX_NAME, Name},
+    text,
+    time::{Time, Zone},
+};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Listed")]
+pub struct Workflow {
+    pub id: String,
+    pub name: Name,
+    pub active: bool,
+    pub archived: bool,
+    /// n8n 2 runs a published version. In n8n 1 an error workflow need not be active.
+    pub has_versions: bool,
+    pub tags: Vec<String>,
+    pub settings: Settings,
+    pub triggers: Triggers,
+    /// Those that are not disabled.
+    pub nodes: Vec<Node>,
+    /// Exact only where the workflow was fetched by its id.
+    pub published_at: Option<Time>,
+}
+
+/// An absent setting, or `DEFAULT`, is the instance's own, which the API does not show.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub timezone: Option<Zone>,
+    pub saves_successes: Option<bool>,
+    pub saves_failures: Option<bool>,
+    pub error_workflow: Option<String>,
+    /// The ids of the only workflows that may call it, if it names them.
+    pub callers: Option<Vec<String>>,
+}
+
+impl Settings {
+    pub(super) fn read(settings: &Value) -> Settings {
+        let set = |key: &str| settings[key].as_str().filter(|value| !matches!(*value, "" | "DEFAULT"));
+        let ids = || set("callerIds").unwrap_or_default().split(',').map(|id| id.trim().to_owned()).collect();
+        Settings {
+            timezone: set("timezone").and_then(|name| name.parse().ok()),
+            saves_successes: set("saveDataSuccessExecution").map(|value| value != "none"),
+            saves_failures: set("saveDataErrorExecution").map(|value| value != "none"),
+            error_workflow: set("errorWorkflow").map(String::from),
+            callers: match set("callerPolicy") {
+                Some("none") => Some(Vec::new()),
+                Some("workflowsFromAList") => Some(ids()),
+                _ => None,
+            },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum OnError {
+    ContinueRegularOutput,
+    ContinueErrorOutput,
+    #[serde(other)]
+    StopWorkflow,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Node {
+    pub name: String,
+    #[serde(rename = "type")]
+    of_type: String,
+    pub type_version: Option<f64>,
+    disabled: Option<bool>,
+    on_error: Option<OnError>,
+    continue_on_fail: Option<bool>,
+    pub retry_on_fail: Option<bool>,
+    pub always_output_data: Option<bool>,
+    /// Dropped once the triggers are read, since they can hold credentials.
+    pub(super) parameters: Option<Box<RawValue>>,
+    /// Whether anything follows one of its outputs but the first.
+    #[serde(skip)]
+    pub has_second_branch: bool,
+}
+
+impl Node {
+    /// The name of a built-in node's type.
+    pub fn kind(&self) -> &str {
+        self.of_type.strip_prefix("n8n-nodes-base.").unwrap_or_default()
+    }
+
+    pub fn on_error(&self) -> OnError {
+        let older =
+            if self.continue_on_fail == Some(true) { OnError::ContinueRegularOutput } else { OnError::StopWorkflow };
+        self.on_error.unwrap_or(older)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    #[serde(deserialize_with = "text_id")]
+    id: String,
+    name: String,
+    active: bool,
+    is_archived: Option<bool>,
+    updated_at: Option<Time>,
+    #[serde(default)]
+    tags: Vec<Tag>,
+    #[serde(default)]
+    settings: Value,
+    /// The draft's, where there is an `active_version`.
+    nodes: Option<Vec<Node>>,
+    #[serde(default)]
+    connections: Value,
+    active_version: Option<Version>,
+}
+
+#[derive(Deserialize)]
+struct Tag {
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    nodes: Vec<Node>,
+    #[serde(default)]
+    connections: Value,
+    created_at: Option<Time>,
+    workflow_publish_history: Option<Vec<BTreeMap<String, Value>>>,
+}
+
+impl TryFrom<Listed> for Workflow {
+    type Error = String;
+    fn try_from(listed: Listed) -> Result<Workflow, String> {
+        let has_versions = listed.active_version.is_some();
+        let (mut nodes, connections, published_at) = match listed.active_version {
+            Some(version) => {
+                let events = version.workflow_publish_history.iter().flatten();
+                let times = events.filter_map(|event| Time::read(event.get("createdAt")?.as_str()?, &Zone::UTC));
+                (version.nodes, version.connections, times.max().or(version.created_at))
+            }
+            None => (listed.nodes.unwrap_or_default(), listed.connections, listed.updated_at),
+        };
+        nodes.retain(|node| node.disabled != Some(true));
+        let triggers = Triggers::of(&nodes);
+        for node in &mut nodes {
+            let mut later_outputs = connections[&node.name]["main"].as_array().into_iter().flatten().skip(1);
+            node.has_second_branch = later_outputs.any(|targets| targets.get(0).is_some());
+            node.parameters = None;
+        }
+        Ok(Workflow {
+            name: text::cut(listed.name.trim(), MAX_NAME).parse().or_else(|_| listed.id.parse())?,
+            id: listed.id,
+            active: listed.active,
+            archived: listed.is_archived == Some(true),
+            has_versions,
+            tags: listed.tags.into_iter().map(|tag| tag.name).collect(),
+            settings: Settings::read(&listed.settings),
+            triggers,
+            nodes,
+            published_at,
+        })
+    }
+}
+
+impl Workflow {
+    pub fn has(&self, kind: &str) -> bool {
+        self.nodes.iter().any(|node| node.kind() == kind)
+    }
+
+    /// Whether an item can fail in a run that stays green.
+    pub fn can_swallow(&self) -> bool {
+        self.nodes.iter().any(|node| node.on_error() != OnError::StopWorkflow)
+    }
+}

@@ -1,0 +1,232 @@
+//! Turning ended executions, and what their workflows reported of them, into runs, errors and dead letters.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Poll, Stop, subject_of};
+use crate::{
+    domain::{
+        counts::{Count, Counts},
+        error::{self, Failure},
+        incident::{Kind, Trouble, Verdict},
+        letter::Filing,
+        polled::Swallowed,
+        run::{Outcome, Report, Signal},
+        subject::Origin,
+        time::Span,
+    },
+    n8n::{
+        execution::{Execution, Mode, Status},
+        run_data::RunData,
+    },
+    service::{
+        Result, errors, filing,
+        ledger::{Ledger, Slot},
+        pings,
+    },
+    store::{n8n::HeldReport, runs::NewRun},
+};
+
+/// How many executions one transaction takes, so that pings do not wait for it.
+const BATCH: usize = 100;
+/// How many green runs a poll reads only to look for failed items, and how often one workflow's.
+const SAMPLES: usize = 5;
+const SAMPLE_EVERY: Span = Span::mins(10);
+
+/// What is kept of an execution once its data has been read.
+#[derive(Default)]
+struct Reading {
+    /// Absent if it counts for nothing.
+    outcome: Option<Outcome>,
+    failure: Option<Failure>,
+    was_read: bool,
+    /// Of `expect.node`.
+    items: Count,
+    failed_items: Count,
+    first_failed: Option<String>,
+    letters: Vec<Filing>,
+}
+
+impl Poll<'_> {
+    pub(super) async fn take_runs(&mut self, ended: &[Execution]) -> std::result::Result<(), Stop> {
+        let (sampled, mut batch) = (self.sample(ended), Vec::new());
+        for (index, execution) in ended.iter().enumerate() {
+            let reading = self.read(execution, sampled.contains(&execution.id)).await?;
+            // Payloads can be large, so they are not left to pile up.
+            let is_full = !reading.letters.is_empty() || batch.len() + 1 == BATCH;
+            batch.push((execution, reading));
+            if is_full || index + 1 == ended.len() {
+                self.record(std::mem::take(&mut batch)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The latest green run of each of the workflows that could swallow items and have waited longest for a look.
+    fn sample(&self, ended: &[Execution]) -> HashSet<u64> {
+        let green = ended.iter().filter(|each| each.status == Status::Success && each.mode != Mode::Manual);
+        let latest: HashMap<_, _> = green.map(|each| (&each.workflow_id, each.id)).collect();
+        let candidates =
+            self.watched().filter(|(workflow, _)| workflow.can_swallow()).filter_map(|(workflow, monitor)| {
+                let sampled_at = monitor.state.polled.as_ref().and_then(|polled| polled.sampled_at);
+                let is_due = sampled_at.is_none_or(|at| at + SAMPLE_EVERY <= self.began);
+                Some((sampled_at, *latest.get(&workflow.id).filter(|_| is_due)?))
+            });
+        let mut candidates: Vec<_> = candidates.collect();
+        candidates.sort_unstable();
+        candidates.into_iter().take(SAMPLES).map(|(_, id)| id).collect()
+    }
+
+    async fn read(&mut self, execution: &Execution, is_sampled: bool) -> std::result::Result<Reading, Stop> {
+        let (workflow, tuning) = (self.workflows.get(&execution.workflow_id), self.tunings.get(&execution.workflow_id));
+        if execution.mode == Mode::Manual
+            || workflow.is_some_and(|workflow| tuning.is_none() && self.instance.ignores(workflow))
+        {
+            return Ok(Reading::default());
+        }
+        let (expect, files) =
+            (tuning.map(|each| &each.monitor.rules.expect), tuning.is_some_and(|each| each.dead_letters));
+        let (node, is_green) = (expect.and_then(|expect| expect.node.as_deref()), execution.status == Status::Success);
+        if is_green
+            && !(is_sampled || files || node.is_some() || expect.is_some_and(|expect| expect.max_failed.is_some()))
+        {
+            return Ok(Reading { outcome: Some(Outcome::Success), ..Reading::default() });
+        }
+        let (text, masker) = (self.client.run_data(execution.id).await?, &self.config.masker);
+        let parsed = text.as_deref().and_then(RunData::parse);
+        let (was_read, data) = (parsed.is_some(), parsed.unwrap_or_default());
+        self.memory.zone = data.instance_zone().or(self.memory.zone.take());
+        if !is_green {
+            let name = workflow.map(|workflow| workflow.name.clone()).or_else(|| execution.workflow_id.parse().ok());
+            let url = self.instance.api.execution_url(execution);
+            let failure = name.and_then(|name| data.failure(execution, &name, url, masker, self.app.clock.now()));
+            return Ok(Reading { outcome: failure.as_ref().map(|_| Outcome::Failure), failure, ..Reading::default() });
+        }
+        let failed = data.failed_items();
+        let count = |node| data.count(node).map_or_else(|why| Count::Unreadable(why.into()), |n| Count::Read(n as i64));
+        let first = failed.first().map(|item| item.filing(masker).cause);
+        Ok(Reading {
+            outcome: Some(Outcome::Success),
+            failure: None,
+            was_read: true,
+            items: node.map(count).unwrap_or_default(),
+            failed_items: if was_read { Count::Read(failed.len() as i64) } else { Count::Absent },
+            first_failed: first.map(|cause| error::summary(&cause.node, &cause.message)),
+            letters: failed.iter().filter(|_| files).map(|item| item.filing(masker)).collect(),
+        })
+    }
+
+    async fn record(&mut self, batch: Vec<(&Execution, Reading)>) -> Result<()> {
+        let mut ledger = Ledger::lead(self.app).await?;
+        let held = ledger.tx.held_reports(self.instance.name.slug()).await?.into_iter();
+        let mut held: HashMap<_, _> = held.map(|report| ((report.subject_id, report.rid.clone()), report)).collect();
+        let (mut runs, mut joined) = (Vec::new(), Vec::new());
+        for (execution, reading) in batch {
+            self.cursor.take(execution);
+            match (self.monitors.get(&execution.workflow_id), &reading.failure) {
+                (Some(monitor), _) => {
+                    let report = held.remove(&(monitor.id, execution.id.to_string()));
+                    let slot = ledger.by_id(monitor.id).await?;
+                    runs.extend(take_execution(&mut ledger, slot, execution, reading, report.as_ref()).await?);
+                    joined.extend(report);
+                }
+                // A sub-workflow need not be active.
+                (None, Some(failure)) => {
+                    let slot = subject_of(&mut ledger, failure).await?;
+                    errors::record(&mut ledger, slot, failure).await?;
+                }
+                (None, None) => {}
+            }
+        }
+        ledger.tx.add_runs(&runs).await?;
+        ledger.tx.drop_reports(&joined).await?;
+        self.commit(ledger).await
+    }
+
+    /// A report whose execution n8n does not list is a run by itself. Where n8n saves no successes, it is
+    /// also the only sign that the trigger fired.
+    pub(super) async fn take_unmatched_reports(&mut self, ledger: &mut Ledger<'_>) -> Result<()> {
+        let mut held = ledger.tx.held_reports(self.instance.name.slug()).await?;
+        held.retain(|report| report.at <= self.began && !report.rid.parse().is_ok_and(|id| self.cursor.is_open(id)));
+        let mut runs = Vec::new();
+        for HeldReport { subject_id, rid, outcome, counts, at } in held.iter().cloned() {
+            let slot = ledger.by_id(subject_id).await?;
+            let subject = &mut ledger[slot];
+            let workflow = subject.rules.n8n.as_ref().and_then(|link| self.workflows.get(&link.workflow_id));
+            if subject.origin == Origin::N8n && workflow.is_some_and(|workflow| self.hides_successes(workflow)) {
+                subject.polled().reports = true;
+                subject.triggered(at);
+            }
+            let report = Report { rid: Some(rid), counts, ..Report::new(Signal::End(outcome), at) };
+            runs.push(take_run(ledger, slot, &report, outcome, Reading::default()).await?);
+        }
+        ledger.tx.add_runs(&runs).await?;
+        Ok(ledger.tx.drop_reports(&held).await?)
+    }
+}
+
+async fn take_execution(
+    ledger: &mut Ledger<'_>,
+    slot: Slot,
+    execution: &Execution,
+    reading: Reading,
+    reported: Option<&HeldReport>,
+) -> Result<Option<NewRun>> {
+    let Some(outcome) = reading.outcome else { return Ok(None) };
+    let outcome = outcome.max(reported.map_or(outcome, |reported| reported.outcome));
+    let (rid, at) = (execution.id.to_string(), execution.ended_at().unwrap_or(ledger.now));
+    if let Some(started_at) = execution.started_at {
+        ledger[slot].state.monitor.start(Some(&rid), started_at);
+    }
+    let counts = joined(reported.map(|reported| reported.counts.clone()).unwrap_or_default(), &reading);
+    let report = Report { rid: Some(rid), counts, ..Report::new(Signal::End(outcome), at) };
+    take_run(ledger, slot, &report, outcome, reading).await.map(Some)
+}
+
+/// A report that says how many succeeded stands as it is, so that its sums still add up.
+fn joined(mut counts: Counts, reading: &Reading) -> Counts {
+    if counts.succeeded == Count::Absent {
+        if reading.items != Count::Absent {
+            (counts.total, counts.succeeded) = (Count::Absent, reading.items.clone());
+        }
+        if counts.failed == Count::Absent {
+            counts.failed = reading.failed_items.clone();
+        }
+    }
+    counts
+}
+
+async fn take_run(
+    ledger: &mut Ledger<'_>,
+    slot: Slot,
+    report: &Report,
+    outcome: Outcome,
+    reading: Reading,
+) -> Result<NewRun> {
+    let (now, before) = (ledger.now, ledger[slot].state.monitor.last_run_at);
+    let (run, mut verdict) = pings::end_run(ledger, slot, report, outcome).await?;
+    let subject = &mut ledger[slot];
+    subject.state.monitor.last_run_at = before.max(Some(report.at));
+    if reading.was_read {
+        subject.polled().sampled_at = Some(now);
+    }
+    if let Some(items) = run.run.failed.filter(|items| *items > 0 && outcome == Outcome::Success) {
+        subject.polled().swallowed = Some(Swallowed { at: now, items, first: reading.first_failed });
+    }
+    if let (Verdict::Unwell(trouble), Some(failure)) = (&mut verdict, &reading.failure) {
+        let seen = error::summary(&failure.cause.node, &failure.cause.message);
+        *trouble = Trouble { logged: true, ..Trouble::new(Kind::Failed, "a successful run", seen) };
+    }
+    let is_old_news = before > Some(report.at) && matches!(verdict, Verdict::Well(_));
+    if !is_old_news && !subject.trigger_is_at_fault() {
+        ledger.judge(slot, verdict).await?;
+    }
+    if let Some(failure) = &reading.failure {
+        let error_id = errors::record(ledger, slot, failure).await?;
+        ledger[slot].polled().failed_with = Some(error_id);
+    }
+    if !reading.letters.is_empty() {
+        filing::file(ledger, reading.letters.iter().map(|filing| (slot, filing)).collect()).await?;
+    }
+    ledger.tell(slot).await?;
+    Ok(run)
+}

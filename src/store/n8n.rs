@@ -1,0 +1,103 @@
+//! What is kept of n8n instances: each one's memory, its workflows' subjects, and reports that wait for a poll.
+
+use super::{Db, Result, Tx, subjects::SELECT};
+use crate::{
+    domain::{
+        counts::Counts,
+        run::{Outcome, Report, Signal},
+        subject::Subject,
+        time::Time,
+    },
+    n8n::memory::Memory,
+};
+
+/// The end of a run, as the workflow itself reported it.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct HeldReport {
+    pub subject_id: i64,
+    pub rid: String,
+    pub outcome: Outcome,
+    pub counts: Counts,
+    pub at: Time,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Linked {
+    pub instance: String,
+    pub workflow_id: String,
+    #[sqlx(flatten)]
+    pub subject: Subject,
+}
+
+impl Db {
+    /// How often it has been saved, and the memory.
+    pub async fn memory_of(&mut self, instance: &str) -> Result<(i64, Memory)> {
+        let sql = "SELECT serial, memory FROM n8n_instance WHERE instance = $1";
+        Ok(self.first(sql, args![instance]).await?.unwrap_or_default())
+    }
+
+    pub async fn workflows_of(&mut self, instance: &str) -> Result<Vec<Linked>> {
+        self.linked("instance", instance).await
+    }
+
+    /// An imported workflow keeps its id, so several instances can have it.
+    pub async fn workflows_with_id(&mut self, workflow_id: &str) -> Result<Vec<Linked>> {
+        self.linked("workflow_id", workflow_id).await
+    }
+
+    async fn linked(&mut self, column: &str, value: &str) -> Result<Vec<Linked>> {
+        let sql = format!(
+            "{SELECT}, instance, workflow_id FROM n8n_workflow JOIN subject ON subject.id = subject_id
+             WHERE {column} = $1 ORDER BY subject.id"
+        );
+        self.all(&sql, args![value]).await
+    }
+
+    /// Oldest first.
+    pub async fn held_reports(&mut self, instance: &str) -> Result<Vec<HeldReport>> {
+        let sql =
+            "SELECT n8n_report.* FROM n8n_workflow JOIN n8n_report USING (subject_id) WHERE instance = $1 ORDER BY at";
+        self.all(sql, args![instance]).await
+    }
+}
+
+impl Tx {
+    /// Saves it, unless someone has since it was read with `serial`. Says whether it did.
+    pub async fn save_memory(&mut self, instance: &str, serial: i64, memory: &Memory) -> Result<bool> {
+        let sql = "INSERT INTO n8n_instance VALUES ($1, $2 + 1, $3) ON CONFLICT (instance)
+            DO UPDATE SET serial = excluded.serial, memory = excluded.memory WHERE n8n_instance.serial = $2";
+        Ok(self.execute(sql, args![instance, serial, memory]).await? > 0)
+    }
+
+    /// Forgets every other instance, so that one that returns starts with a first poll.
+    pub async fn keep_instances(&mut self, kept: &[&str]) -> Result<()> {
+        let stored: Vec<String> = self.values("SELECT instance FROM n8n_instance", args![]).await?;
+        for instance in stored.iter().filter(|instance| !kept.contains(&instance.as_str())) {
+            self.execute("DELETE FROM n8n_instance WHERE instance = $1", args![instance]).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives a workflow this subject, in place of any that either had.
+    pub async fn link_workflow(&mut self, instance: &str, workflow_id: &str, subject_id: i64) -> Result<()> {
+        let unlink = "DELETE FROM n8n_workflow WHERE subject_id = $1 OR (instance = $2 AND workflow_id = $3)";
+        for sql in [unlink, "INSERT INTO n8n_workflow VALUES ($1, $2, $3)"] {
+            self.execute(sql, args![subject_id, instance, workflow_id]).await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the end of a run for the next poll. n8n itself says when a run starts.
+    pub async fn hold_report(&mut self, subject_id: i64, report: &Report) -> Result<()> {
+        let Signal::End(outcome) = report.signal else { return Ok(()) };
+        let rid = report.rid.clone().unwrap_or_else(|| format!("ping {:016x}", fastrand::u64(..)));
+        let held = [HeldReport { subject_id, rid, outcome, counts: report.counts.clone(), at: report.at }];
+        save!(self, "n8n_report", held.iter(), [subject_id, rid], [outcome, counts, at]).await
+    }
+
+    pub async fn drop_reports(&mut self, reports: &[HeldReport]) -> Result<()> {
+        let sql =
+            "DELETE FROM n8n_report WHERE (subject_id, rid) IN (SELECT subject_id, rid FROM batch(subject_id, rid))";
+        self.execute_over(sql, args![], reports.iter().map(|held| args![held.subject_id, held.rid]).collect()).await
+    }
+}

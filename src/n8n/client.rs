@@ -86,7 +86,9 @@ struct Page<T> {
 impl Client<'_> {
     async fn get(&self, path: &[&str], query: &[(&str, &str)], cap: usize) -> std::result::Result<Reply, Fault> {
         let mut url = self.api.root.0.clone();
-        url.path_segments_mut().map(|mut segments| drop(segments.extend(path))).ok();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(path);
+        }
         outbound::send(Method::GET, &url, TIMEOUT, cap, |request| {
             request.query(query).header("X-N8N-API-KEY", &self.api.key.0).header("Accept", "application/json")
         })

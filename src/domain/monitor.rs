@@ -90,6 +90,7 @@ pub struct Ended {
 impl Monitor {
     /// Counts the schedule from `now`, as if a run had just ended.
     pub fn reschedule(&mut self, rules: &Rules, now: Time) {
+        self.drop_excused_starts();
         self.due_at = rules.schedule.next(now);
         (self.overdue, self.excused_until, self.gap) = (false, None, None);
     }
@@ -107,11 +108,13 @@ impl Monitor {
         self.starts.iter().any(|start| start.rid.as_deref() == rid)
     }
 
+    /// An excused monitor is judged on its next run, which the start of the last must not stand in for.
+    fn drop_excused_starts(&mut self) {
+        self.starts.retain(|start| !start.settled || self.excused_until.is_none());
+    }
+
     pub fn start(&mut self, rid: Option<&str>, at: Time) {
-        if self.excused_until.is_some() {
-            // This is the next run, on which an excused monitor is judged.
-            self.starts.retain(|start| !start.settled);
-        }
+        self.drop_excused_starts();
         if let Some(start) = self.starts.iter_mut().find(|start| start.rid.as_deref() == rid) {
             start.latest = at;
             return;
@@ -273,7 +276,7 @@ impl Monitor {
 
     /// Pulls in whatever lies ahead only because the clock was set back to `now`.
     pub fn rewind(&mut self, rules: &Rules, now: Time) {
-        self.due_at = self.due_at.min(rules.schedule.next(now));
+        self.due_at = rules.schedule.rewound(self.due_at, now);
         self.excused_until = self.excused_until.min(Some(now));
         for start in &mut self.starts {
             (start.first, start.latest) = (start.first.min(now), start.latest.min(now));

@@ -50,6 +50,12 @@ impl Schedule {
         std::iter::successors(self.next(after), |due| self.next(*due))
     }
 
+    /// When a run is next due once the clock has been set back to `now`. A slot that comes round
+    /// again may have been met already, and cron does not repeat it, so the first is let pass.
+    pub fn rewound(&self, due: Option<Time>, now: Time) -> Option<Time> {
+        due.min(self.upcoming(now).nth(matches!(self, Schedule::Cron(..)).into()))
+    }
+
     pub fn default_grace(&self) -> Option<Span> {
         match self {
             Schedule::None => None,

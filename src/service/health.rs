@@ -54,6 +54,11 @@ impl Health {
         self.inner().database = why;
     }
 
+    /// Why the last ping or alive mark could not be written, until a mark succeeds.
+    pub(super) fn database_trouble(&self) -> Option<String> {
+        self.inner().database.clone()
+    }
+
     pub(super) fn set_undelivered(&self, count: i64) {
         self.inner().undelivered = count;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map};
 
-use super::{App, Error, Result, filing, ledger::Ledger};
+use super::{App, Error, Result, filing, ledger::Ledger, presence};
 use crate::{
     domain::{
         error::Cause,
@@ -36,7 +36,7 @@ pub struct Reply {
 }
 
 pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> {
-    let mut ledger = Ledger::begin(app).await?;
+    let mut ledger = presence::begin_after_gap(app).await?;
     let (now, mut replies, mut named) = (ledger.now, Vec::new(), Vec::new());
     for (which, _) in requests {
         let (scope, key) = match which {

@@ -17,33 +17,40 @@ use crate::{
 };
 
 const TELL_AFTER: Span = Span::secs(15);
+/// The most that one attempt counts for. Anything longer is the clock jumping, or this process being frozen.
+const LONGEST_ATTEMPT: Span = Span::secs(6);
 const KIND: &str = "database";
 
 /// A time without the database. Dropping it stops the telling.
 pub struct Outage {
     since: Time,
+    /// When it will have lasted long enough to be told, and when it was last noted.
+    tell_at: Time,
+    noted_at: Time,
     telling: JoinSet<()>,
 }
 
 impl Outage {
     pub fn begun(since: Time) -> Outage {
-        Outage { since, telling: JoinSet::new() }
+        Outage { since, tell_at: since + TELL_AFTER, noted_at: since, telling: JoinSet::new() }
     }
 
     /// Notes that it goes on, and starts to tell people once it has lasted long enough.
     pub fn goes_on(&mut self, why: &str, config: Arc<Config>, clock: &Clock) {
         let now = clock.now();
-        if self.telling.is_empty() && now - self.since >= TELL_AFTER {
+        let passed = (now - self.noted_at).clamp(Span::ZERO, LONGEST_ATTEMPT);
+        (self.tell_at, self.noted_at) = (now + (self.tell_at - self.noted_at) - passed, now);
+        if self.telling.is_empty() && now >= self.tell_at {
             let alert = Alert::new(Event::Opened, KIND, "flowwatch cannot use its database", now)
                 .field("Seen", config.masker.head(why, 500))
                 .field("Since", config.zone().show(self.since))
-                .section("", ["Until it is back nothing is recorded or judged, and pings are answered with 503."]);
+                .section("", ["Until it is back this node judges nothing, and answers 503 to what it cannot store."]);
             self.telling.spawn(tell(Message::of(0, alert), config, clock.clone()));
         }
     }
 
     /// What to put in the outbox now that it is over, if it lasted long enough to be told.
-    pub fn ended(self, config: &Config, now: Time) -> Option<Alert> {
+    pub fn ended(&self, config: &Config, now: Time) -> Option<Alert> {
         let alert = Alert::new(Event::Resolved, KIND, "flowwatch has its database again", now);
         let was = format!("without it for {}, from {}", (now - self.since).rough(), config.zone().show(self.since));
         (!self.telling.is_empty()).then(|| alert.field("Was", was))

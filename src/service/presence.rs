@@ -7,7 +7,7 @@ use std::sync::{
 
 use tokio::sync::Mutex;
 
-use super::{App, Result, apply, ledger::Ledger};
+use super::{App, Error, Result, apply, ledger::Ledger};
 use crate::{
     config::Config,
     domain::{
@@ -27,8 +27,26 @@ pub(super) struct Presence {
     node: String,
     leading: AtomicBool,
     leaving: AtomicBool,
+    memory: Mutex<Memory>,
+}
+
+/// What one mark leaves for the next.
+#[derive(Default)]
+struct Memory {
     /// The configuration that this node has applied since it took the lease.
-    applied: Mutex<Weak<Config>>,
+    applied: Weak<Config>,
+    marked_at: Option<Time>,
+    /// Another node's mark that lies ahead of this node's clock, and when it was first seen.
+    ahead: Option<(Time, Time)>,
+}
+
+impl Memory {
+    /// Whether a `mark` in the future comes from a node that is still at work, and not from this clock's past.
+    /// Otherwise two clocks that disagree would look like a gap and a step back at every turn.
+    fn is_another_clock(&mut self, mark: Time, now: Time) -> bool {
+        let (_, seen_at) = *self.ahead.insert(self.ahead.filter(|(seen, _)| *seen == mark).unwrap_or((mark, now)));
+        self.marked_at.is_some_and(|own| own <= now) && now - seen_at <= LEASE
+    }
 }
 
 impl Presence {
@@ -37,7 +55,7 @@ impl Presence {
             node: format!("{:016x}", fastrand::u64(..)),
             leading: false.into(),
             leaving: false.into(),
-            applied: Mutex::default(),
+            memory: Mutex::default(),
         }
     }
 
@@ -64,13 +82,19 @@ pub async fn mark(app: &App) -> Result<()> {
 }
 
 async fn try_mark(app: &App) -> Result<()> {
-    let Presence { node, leading, leaving, applied } = &app.presence;
-    let mut applied = applied.lock().await;
+    let Presence { node, leading, leaving, memory } = &app.presence;
+    let mut memory = memory.lock().await;
     let mut ledger = Ledger::begin(app).await?;
+    if app.health.database_trouble().is_some() {
+        ledger.tx.try_room().await?;
+    }
     let (config, now, mut agent) = (ledger.config.clone(), ledger.now, ledger.tx.agent().await?);
     let last_alive = agent.alive_at.unwrap_or(now);
     let set_back = last_alive - now > Gap::SHORTEST;
-    if set_back {
+    if set_back && !app.store.is_exclusive() && memory.is_another_clock(last_alive, now) {
+        let by = (last_alive - now).rough();
+        return Err(Error::Unavailable(format!("this node's clock is {by} behind another node's")));
+    } else if set_back {
         rewind(&mut ledger, last_alive).await?;
     } else if now - last_alive > Gap::SHORTEST {
         excuse(&mut ledger, Gap { from: last_alive, to: now }).await?;
@@ -81,7 +105,7 @@ async fn try_mark(app: &App) -> Result<()> {
     if leads && taking_over && app.store.is_exclusive() {
         ledger.tx.cut_short_replays(now).await?;
     }
-    if leads && (taking_over || set_back || applied.as_ptr() != Arc::as_ptr(&config)) {
+    if leads && (taking_over || set_back || memory.applied.as_ptr() != Arc::as_ptr(&config)) {
         apply::apply(&mut ledger).await?;
     }
     // All that may have taken a while.
@@ -93,11 +117,23 @@ async fn try_mark(app: &App) -> Result<()> {
     ledger.tx.save_agent(&agent).await?;
     app.health.set_undelivered(ledger.tx.count_undelivered().await?);
     ledger.commit().await?;
-    *applied = Arc::downgrade(&config);
+    *memory = Memory { applied: Arc::downgrade(&config), marked_at: Some(now), ahead: None };
     if leading.swap(leads, Ordering::Relaxed) != leads && !app.store.is_exclusive() {
         tracing::info!("{} node runs the workers", if leads { "this" } else { "another" });
     }
     Ok(())
+}
+
+/// For a request that judges a stored wait, which a gap that no mark has found yet would cut short.
+pub(super) async fn begin_after_gap(app: &App) -> Result<Ledger<'_>> {
+    let mut ledger = Ledger::begin(app).await?;
+    let now = ledger.now;
+    if ledger.tx.agent().await?.alive_at.is_none_or(|alive| (alive - now).max(now - alive) <= Gap::SHORTEST) {
+        return Ok(ledger);
+    }
+    drop(ledger);
+    mark(app).await?;
+    Ledger::begin(app).await
 }
 
 /// A last mark, which hands the lease back so that another node need not wait for it.

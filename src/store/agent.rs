@@ -1,7 +1,7 @@
 //! The alive mark, the workers' lease, and what a gap or a clock change moves.
 
 use super::{Db, Result, Tx};
-use crate::domain::{monitor::Gap, time::Time};
+use crate::domain::{monitor::Gap, run::MAX_LOG, time::Time};
 
 #[derive(Debug, Default, sqlx::FromRow)]
 pub struct Agent {
@@ -37,6 +37,15 @@ impl Tx {
     pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {
         let sql = "UPDATE agent SET alive_at = $1, leader = $2, lease_until = $3";
         self.execute(sql, args![agent.alive_at, agent.leader, agent.lease_until]).await.map(drop)
+    }
+
+    /// Adds a run with a long log and takes it away again. A full disk can have room for a mark and none for a ping.
+    pub async fn try_room(&mut self) -> Result<()> {
+        let run = "INSERT INTO run (id, subject_id, previous, number, outcome, ended_at) VALUES (0, 0, 0, 0, '', 0)";
+        let incompressible: String = std::iter::repeat_with(fastrand::alphanumeric).take(MAX_LOG).collect();
+        self.execute(run, args![]).await?;
+        self.execute("INSERT INTO run_log VALUES (0, 0, $1)", args![incompressible]).await?;
+        self.delete_runs(&[0]).await
     }
 
     /// Gives key leases and awaited commits back the time that `gap` took from them.

@@ -78,6 +78,7 @@ async fn keep_presence(app: Arc<App>) {
     let (mut outage, mut last_good) = (None, app.clock.now());
     loop {
         sleep(if outage.is_some() { SECOND } else { MARK_EVERY }).await;
+        app.health.turned("presence");
         let tried_at = app.clock.now();
         if let Err(error) = presence::mark(&app).await {
             let outage = outage.get_or_insert_with(|| {
@@ -88,16 +89,22 @@ async fn keep_presence(app: Arc<App>) {
             continue;
         }
         last_good = app.clock.now();
-        let Some(over) = outage.take() else { continue };
-        tracing::info!("the database takes writes again");
-        if let Some(alert) = over.ended(&app.config(), last_good).filter(|_| presence::is_leading(&app)) {
-            noted(&app, "presence", incidents::announce(&app, alert).await);
+        let Some(over) = &outage else { continue };
+        // A node that has told of an outage tells of its end, and tries until that is in the outbox.
+        if let Some(alert) = over.ended(&app.config(), last_good)
+            && noted(&app, "presence", incidents::announce(&app, alert).await).is_none()
+        {
+            continue;
         }
+        tracing::info!("the database takes writes again");
+        outage = None;
     }
 }
 
 /// Sleeps until the earliest deadline, and at most a second. It also nudges the workers that only wait.
 async fn keep_deadlines(app: Arc<App>) {
+    // Pings that waited in systemd's socket during a restart may have been in time, so they go first.
+    sleep(SECOND).await;
     loop {
         let next = turn(&app, "deadlines", deadlines::turn(&app)).await.flatten();
         rest(&app, &app.nudges.deadlines, next, SECOND).await;

@@ -1,6 +1,6 @@
 //! Acting on whatever was set for a time that has come.
 
-use super::{App, Result, keys, ledger::Ledger, pings, replay};
+use super::{App, Error, Result, keys, ledger::Ledger, pings, replay};
 use crate::domain::time::{Time, earliest};
 
 /// Takes one batch of each kind of work that is due, and says when there is more.
@@ -12,20 +12,20 @@ pub async fn turn(app: &App) -> Result<Option<Time>> {
     }
     if due(agenda.letters) {
         app.nudges.replay.notify_one();
-        replay::give_up_waiting(app).await?;
     }
-    if due(agenda.keys) {
-        keys::expire(app).await?;
-    }
-    if due(agenda.subjects) {
-        look(app, now).await?;
-    }
+    // One kind that keeps failing must not keep the others from their turn.
+    let letters = if due(agenda.letters) { replay::give_up_waiting(app).await } else { Ok(()) };
+    let keys = if due(agenda.keys) { keys::expire(app).await } else { Ok(()) };
+    let subjects = if due(agenda.subjects) { look(app, now).await } else { Ok(()) };
+    letters.and(keys).and(subjects)?;
     Ok(earliest([agenda.subjects, agenda.keys, agenda.letters.filter(|at| *at > now)]))
 }
 
 /// Judges as of `now`, after every ping that came before then, so that one that was in time wins.
 async fn look(app: &App, now: Time) -> Result<()> {
     pings::catch_up(app).await?;
+    // A ping that was just refused may be the one that was due. The next mark shows whether this is a gap.
+    app.health.database_trouble().map_or(Ok(()), |why| Err(Error::Unavailable(why)))?;
     let mut ledger = Ledger::lead(app).await?;
     ledger.now = now;
     let config = ledger.config.clone();

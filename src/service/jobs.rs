@@ -73,7 +73,7 @@ pub(super) async fn plan(ledger: &mut Ledger<'_>) -> Result<()> {
         let (name, schedule) = (job.name(), job.schedule(&config));
         let next_at = match (&schedule, stored.get(&(name.clone(), schedule.to_string()))) {
             (Schedule::Every(_), _) => Some(now),
-            (_, Some(kept)) => schedule.next(now).min(*kept),
+            (_, Some(kept)) => schedule.rewound(*kept, now),
             (_, None) => schedule.next(now),
         };
         Row { name, schedule: schedule.to_string(), next_at }
@@ -104,6 +104,7 @@ pub async fn run(app: &App, row: &Row) -> Result<()> {
         Job::Heartbeat(heartbeat) => beat(app, heartbeat).await,
         Job::Chores => chores::run(app).await?,
     }
+    let _turn = app.job_turn.lock().await;
     let mut ledger = Ledger::lead(app).await?;
     let next_at = next_time(&job.schedule(&config), row.next_at, ledger.now);
     if !ledger.tx.advance_job(row, next_at).await? {

@@ -76,6 +76,8 @@ pub struct App {
     config: RwLock<Arc<Config>>,
     intake: Intake,
     presence: Presence,
+    /// Jobs record one at a time, so that a thousand that end together are not all ahead of a ping or an alive mark.
+    job_turn: tokio::sync::Mutex<()>,
     lanes: Lanes,
 }
 
@@ -98,6 +100,7 @@ impl App {
             config: RwLock::new(config),
             intake: Intake::new(),
             presence: Presence::new(),
+            job_turn: tokio::sync::Mutex::new(()),
             lanes: Lanes::default(),
         })
     }

@@ -11,9 +11,17 @@ impl Db {
         self.over(sql, args![], wanted.iter().map(|(scope, key)| args![*scope, *key]).collect()).await
     }
 
+    /// The first few: as many as one transaction can turn into letters, by number and by bytes.
     pub async fn expired_keys(&mut self, now: Time) -> Result<Vec<Key>> {
-        self.all("SELECT * FROM idempotency_key WHERE lease_until <= $1 ORDER BY lease_until LIMIT 500", args![now])
-            .await
+        let sql = "WITH expired AS (
+                SELECT scope, key, lease_until, coalesce(octet_length(payload), 0) AS bytes FROM idempotency_key
+                WHERE lease_until <= $1 ORDER BY lease_until LIMIT 500
+            ), counted AS (
+                SELECT scope, key, sum(bytes) OVER (ORDER BY lease_until, scope, key) - bytes AS ahead FROM expired
+            )
+            SELECT stored.* FROM counted CROSS JOIN idempotency_key AS stored
+            WHERE ahead < 1000000 AND stored.scope = counted.scope AND stored.key = counted.key ORDER BY ahead, stored.key";
+        self.all(sql, args![now]).await
     }
 }
 

@@ -1,8 +1,8 @@
 //! Opening the database: its settings, its lock, its migrations and its backups.
 
 use std::{
-    fs::{self, File, TryLockError},
-    os::unix::fs::OpenOptionsExt,
+    fs::{self, File, Permissions, TryLockError},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::Path,
     time::Duration,
 };
@@ -44,6 +44,10 @@ impl Store {
                 return Err(Error::Unsupported("flowwatch keeps its own data in SQLite or PostgreSQL"));
             }
         };
+        // Before the first write, which alone can change a SQLite file's header. A new database has no format yet.
+        if let Err(newer @ Error::Newer { .. }) = format_of(&mut store.read().await?).await {
+            return Err(newer);
+        }
         store.migrate().await?;
         Ok(store)
     }
@@ -83,11 +87,7 @@ impl Store {
     async fn migrate(&self) -> Result<()> {
         let mut tx = self.write().await?;
         tx.execute("CREATE TABLE IF NOT EXISTS flowwatch_format (version BIGINT NOT NULL)", args![]).await?;
-        let found = tx.value("SELECT max(version) FROM flowwatch_format", args![]).await?.unwrap_or(0);
-        let known = MIGRATIONS.len() as i64;
-        if found > known {
-            return Err(Error::Newer { found, known });
-        }
+        let found = format_of(&mut tx).await?;
         for (version, script) in (1_i64..).zip(MIGRATIONS).skip(found as usize) {
             tx.script(script).await?;
             tx.execute("INSERT INTO flowwatch_format VALUES ($1)", args![version]).await?;
@@ -103,14 +103,23 @@ impl Store {
         let failed = |path: &Path, cause| Error::File { path: path.into(), cause };
         fs::metadata(from).map_err(|cause| failed(from, cause))?;
         let to = std::path::absolute(to).map_err(|cause| failed(to, cause))?;
-        let copy = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(&to)).map_err(|cause| failed(&to, cause))?;
+        let folder = to.parent().unwrap_or(&to);
+        let copy = tempfile::NamedTempFile::new_in(folder).map_err(|cause| failed(&to, cause))?;
         let mut source =
             SqliteConnection::connect_with(&SqliteConnectOptions::new().filename(from).read_only(true)).await?;
         sqlx::query("VACUUM INTO $1").bind(copy.path().to_string_lossy()).execute(&mut source).await?;
         source.close().await?;
         copy.as_file().sync_all().map_err(|cause| failed(&to, cause))?;
-        copy.persist_noclobber(&to).map(drop).map_err(|refused| failed(&to, refused.error))
+        copy.persist_noclobber(&to).map_err(|refused| failed(&to, refused.error))?;
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(|cause| failed(folder, cause))
     }
+}
+
+/// How many migrations the database has had, if this release knows them all.
+async fn format_of(db: &mut Db) -> Result<i64> {
+    let found = db.value("SELECT max(version) FROM flowwatch_format", args![]).await?.unwrap_or(0);
+    let known = MIGRATIONS.len() as i64;
+    if found > known { Err(Error::Newer { found, known }) } else { Ok(found) }
 }
 
 async fn open_sqlite(path: &Path) -> Result<Store> {
@@ -118,18 +127,20 @@ async fn open_sqlite(path: &Path) -> Result<Store> {
         let file = File::options().create(true).append(true).mode(0o600).open(path);
         file.map_err(|cause| Error::File { path: path.into(), cause })
     };
-    let lock = private(&path.with_added_extension("lock"))?;
+    // A link to the file must lead to the same lock.
+    let lock = private(&path.canonicalize().unwrap_or_else(|_| path.into()).with_added_extension("lock"))?;
     lock.try_lock().map_err(|refusal| match refusal {
         TryLockError::WouldBlock => Error::InUse(path.into()),
         TryLockError::Error(cause) => Error::File { path: path.into(), cause },
     })?;
-    // SQLite gives its other files the mode of this one.
-    private(path)?;
+    // SQLite gives its other files the mode of this one, which may be a copy that someone has put back.
+    // Some file systems have no modes.
+    private(path)?.set_permissions(Permissions::from_mode(0o600)).ok();
     let options = SqliteConnectOptions::new().filename(path).busy_timeout(Duration::from_secs(3)).row_buffer_size(1024);
     let writing = (options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full))
         .pragma("journal_size_limit", "33554432");
     let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
-    let writer = pool(1).idle_timeout(None).connect_with(writing).await?;
+    let writer = pool(1).idle_timeout(None).connect_lazy_with(writing);
     Ok(Store::Sqlite { writer, readers: pool(4).connect_lazy_with(options.read_only(true)), lock })
 }
 

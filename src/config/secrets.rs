@@ -1,5 +1,6 @@
 //! Which settings are secret.
 
+use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -38,13 +39,19 @@ pub fn in_setting((table, key): (&str, &str), value: &str, filled_in: Vec<String
 fn in_url(url: &Url, path_is_credential: bool, filled_in: Vec<String>) -> Vec<String> {
     let mut secrets = Vec::from_iter(url.password().map(String::from));
     let web = url.scheme().starts_with("http");
+    if web && !url.username().is_empty() {
+        // A key often stands in the user's place. Either way, this is the form in which it is sent.
+        secrets.extend(url.password().is_none().then(|| url.username().into()));
+        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        secrets.push(STANDARD_NO_PAD.encode(Vec::from_iter(percent_decode_str(&login))));
+    }
     // Anything else that is long enough to be a key is taken for one.
     let key_like = |part: &&str| part.len() >= 12;
-    secrets.extend(
-        url.query_pairs()
-            .filter(|(name, value)| name == "password" || (web && key_like(&&**value)))
-            .map(|(_, v)| v.into()),
-    );
+    // As they are written, and as a form reads them.
+    let written = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    let pairs = written.map(|(name, value)| (name.into(), value.into())).chain(url.query_pairs());
+    let secret = pairs.filter(|(name, value)| name == "password" || (web && key_like(&&**value)));
+    secrets.extend(secret.map(|(_, value)| value.into()));
     if web {
         let last = url.path_segments().and_then(|mut segments| segments.rfind(|segment| !segment.is_empty()));
         let credential = [Some(url.path()), last].into_iter().flatten().filter(|_| path_is_credential);

@@ -126,9 +126,15 @@ async fn multipart(summary: &mut Summary<'_>, bytes: Vec<u8>, boundary: String) 
 
 /// A schedule that cannot be read is an error, but a monitor that exists does not lose its run over it.
 async fn record(app: &App, config: &Config, monitor: Name, summary: Summary<'_>) -> Result<StatusCode> {
+    // An address that was pasted together wrongly would put the secret in the digest, as an unknown name.
+    if auth::holder(&config.access.server, monitor.as_str()).is_some()
+        || config.uuids.get(monitor.slug()).is_some_and(|named| named.slug() != monitor.slug())
+    {
+        return Err(Problem::bad_request("the monitor's name is a token or a uuid, which must stay secret"));
+    }
     let (registration, fault) = match summary.registration(config.zone()) {
         Ok(registration) => (registration, None),
-        Err(fault) => (None, Some(fault)),
+        Err(fault) => (None, Some(config.masker.mask(&fault))),
     };
     let Summary { report, mut letters, .. } = summary;
     for (index, letter) in letters.iter_mut().enumerate() {

@@ -50,8 +50,8 @@ impl<'a> Summary<'a> {
     pub fn parameter(&mut self, name: &str, value: &str) {
         let value = value.trim();
         if name == "rid" && !value.is_empty() {
-            self.report.rid =
-                Some(if value.len() > MAX_NAME { fingerprint::digest(value) } else { value.replace('\0', "\u{fffd}") });
+            let shown = value.len() <= MAX_NAME && self.masker.mask(value) == value;
+            self.report.rid = Some(if shown { value.replace('\0', "\u{fffd}") } else { fingerprint::digest(value) });
         } else if let Some(index) = REGISTERING.iter().position(|key| *key == name) {
             self.registering[index] = Some(value.into());
         } else {

@@ -3,10 +3,10 @@
 pub mod logs;
 mod systemd;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, os::fd::AsFd, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
@@ -31,6 +31,8 @@ const SECOND: Duration = Duration::from_secs(1);
 pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) -> anyhow::Result<()> {
     let (mut hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // A limit on file size must fail the write, as a full disk does, and not end the process.
+    let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
     let mut stop = std::pin::pin!(async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     });
@@ -39,7 +41,7 @@ pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) ->
     let listener = listen(config.access.server.listen)
         .with_context(|| format!("cannot listen on {}", config.access.server.listen))?;
     let app = tokio::select! {
-        app = start(config) => app?,
+        app = start(config, &listener) => app?,
         () = &mut stop => return Ok(()),
     };
     let (address, (stop_serving, stopped)) = (listener.local_addr()?, oneshot::channel::<()>());
@@ -93,7 +95,7 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 }
 
 /// Opens the database and makes the first mark. A database that is only away is waited for, and people are told.
-async fn start(config: Arc<Config>) -> anyhow::Result<Arc<App>> {
+async fn start(config: Arc<Config>, listener: &TcpListener) -> anyhow::Result<Arc<App>> {
     let clock = Clock::system();
     let (mut outage, mut said) = (Outage::begun(clock.now()), String::new());
     let mut wait = async |why: String| {
@@ -103,18 +105,20 @@ async fn start(config: Arc<Config>) -> anyhow::Result<Arc<App>> {
         }
         outage.goes_on(&why, config.clone(), &clock);
         systemd::still_starting(&why);
+        let refusing = TcpListener::from_std(listener.as_fd().try_clone_to_owned()?.into())?;
+        http::server::serve(refusing, http::without_database(&why), sleep(SECOND)).await;
         said = why;
-        sleep(SECOND).await;
+        anyhow::Ok(())
     };
     let app = loop {
         match Store::open(&config.access.database).await {
             Ok(store) => break App::new(config.clone(), store, clock.clone()),
-            Err(error) if error.is_transient() => wait(error.to_string()).await,
+            Err(error) if error.is_transient() => wait(error.to_string()).await?,
             Err(error) => return Err(anyhow!("cannot open the database: {}", config.masker.mask(&error.to_string()))),
         }
     };
     while let Err(error) = presence::mark(&app).await {
-        wait(error.to_string()).await;
+        wait(error.to_string()).await?;
     }
     if let Some(alert) = outage.ended(&config, clock.now()) {
         incidents::announce(&app, alert).await?;

@@ -29,8 +29,29 @@ use crate::{
 
 /// Bodies up to this size never wait, so that large ones cannot keep ordinary pings out.
 const SMALL: usize = 32 * 1024;
-const SHARED: usize = 48 << 20;
-static BUDGET: Semaphore = Semaphore::const_new(SHARED);
+/// Bodies up to this size, such as a run's log, have a budget of their own for the same reason.
+const MEDIUM: usize = 256 * 1024;
+static MEDIUM_BODIES: Budget = Budget::new(16, "bodies over 32 KiB");
+static LARGE_BODIES: Budget = Budget::new(24, "bodies over 256 KiB");
+
+/// The memory that the bodies of one size share.
+struct Budget {
+    mib: usize,
+    of: &'static str,
+    free: Semaphore,
+}
+
+impl Budget {
+    const fn new(mib: usize, of: &'static str) -> Budget {
+        Budget { mib, of, free: Semaphore::const_new(mib << 20) }
+    }
+
+    async fn share(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
+        let share = timeout(Duration::from_secs(3), self.free.acquire_many(bytes.min(self.mib << 20) as u32)).await;
+        let full = || format!("at most {} MiB of {} at once", self.mib, self.of);
+        share.ok().and_then(|share| share.ok()).ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, full()))
+    }
+}
 
 /// A body, which keeps its share of memory until the request has been answered.
 #[derive(Default)]
@@ -50,6 +71,7 @@ impl Received {
 
     async fn collect(mut body: Body, max: ByteSize) -> Result<Received> {
         let (mut received, declared) = (Received::default(), body.size_hint().exact());
+        let mut room = SMALL;
         loop {
             let size = declared.unwrap_or(received.bytes.len() as u64);
             if size > max.0 {
@@ -58,9 +80,13 @@ impl Received {
                     format!("the body is over server.max_body, which is {max}"),
                 ));
             }
-            if size > SMALL as u64 && received._share.is_none() {
-                received._share = Some(share(declared.unwrap_or(max.0)).await?);
-                received.bytes.reserve_exact(declared.unwrap_or(0) as usize);
+            // A length that is only declared takes nothing from the others.
+            if received.bytes.len() > room {
+                let (budget, most) =
+                    if size <= MEDIUM as u64 { (&MEDIUM_BODIES, MEDIUM) } else { (&LARGE_BODIES, max.0 as usize) };
+                room = declared.map_or(most, |declared| declared as usize);
+                received._share = Some(budget.share(room).await?);
+                received.bytes.reserve_exact(room.saturating_sub(received.bytes.len()));
             }
             let Some(frame) = body.frame().await else { return Ok(received) };
             let frame = frame.map_err(|_| Problem::bad_request("the body ended early"))?;
@@ -79,14 +105,6 @@ impl Received {
         let parsed = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(object(&text)?.raw()));
         parsed.map_err(|error| Problem::bad_request(error.to_string()))
     }
-}
-
-async fn share(bytes: u64) -> Result<SemaphorePermit<'static>> {
-    let share = timeout(Duration::from_secs(3), BUDGET.acquire_many(bytes.min(SHARED as u64) as u32)).await;
-    let full = || {
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("at most {} MiB of large bodies at once", SHARED >> 20))
-    };
-    share.ok().and_then(|share| share.ok()).ok_or_else(full)
 }
 
 impl FromRequest<Arc<App>> for Received {

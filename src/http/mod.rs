@@ -20,7 +20,10 @@ use axum::{
 };
 
 use self::problem::Problem;
-use crate::service::App;
+use crate::service::{
+    App,
+    health::{Health, Status},
+};
 
 type Agent = State<Arc<App>>;
 
@@ -35,6 +38,15 @@ pub fn router(app: Arc<App>) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this address takes another method")
         })
         .with_state(app)
+}
+
+/// What answers while a starting agent waits for its database.
+pub fn without_database(why: &str) -> Router {
+    let status = Status { database: why.into(), ..Health::default().status() };
+    let refusal = format!("flowwatch is waiting for its database: {why}");
+    Router::new()
+        .route("/healthz", get(async || (StatusCode::SERVICE_UNAVAILABLE, Json(status))))
+        .fallback(async || Problem::new(StatusCode::SERVICE_UNAVAILABLE, refusal))
 }
 
 async fn health(State(app): Agent) -> impl IntoResponse {

@@ -14,7 +14,10 @@ use tokio::{io::AsyncWriteExt, net::TcpListener, sync::Semaphore, time::timeout}
 pub const MAX_CONNECTIONS: usize = 4096;
 /// For a request's head, and again for its body.
 pub(super) const TIME_TO_SEND: Duration = Duration::from_secs(30);
-const MAX_HEAD: usize = 64 * 1024;
+/// Anyone can make each connection hold this much.
+const MAX_HEAD: usize = 16 * 1024;
+/// At a stop, how long a connection that was just accepted has to begin its request.
+const LAST_CALL: Duration = Duration::from_millis(250);
 
 /// Serves until `stop`, then gives the requests that are under way five seconds to finish.
 pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
@@ -49,5 +52,8 @@ pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Outp
         });
     }
     drop(listener);
+    if graceful.count() > 0 {
+        tokio::time::sleep(LAST_CALL).await;
+    }
     timeout(Duration::from_secs(5), graceful.shutdown()).await.ok();
 }

@@ -24,3 +24,4 @@ mod pings;
 mod replay;
 mod rules;
 mod telling;
+mod trials;

@@ -65,7 +65,7 @@ async fn rides_out(setup: &Setup, mut trouble: impl AsyncFnMut(&Process, bool)) 
     hears(&setup.target, BACK).await;
     assert_eq!(health(&agent).await.status, 200);
     assert!(agent.list("monitors/job/runs").await.iter().any(|run| run["rid"] == "before"));
-    assert_eq!(agent.list("incidents").await, [json!(0); 0]);
+    assert_eq!(agent.list("incidents").await, Vec::<serde_json::Value>::new());
     // It is still watching.
     job.shutdown().await;
     hears(&setup.target, "Job is late").await;

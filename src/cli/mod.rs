@@ -7,6 +7,7 @@ mod ack;
 mod agent;
 mod backup;
 mod check;
+mod demo;
 mod digest;
 mod dlq;
 mod errors;
@@ -89,6 +90,9 @@ enum Command {
     /// Copy the SQLite database, even while the agent runs
     #[command(after_help = "Example:\n  flowwatch backup /srv/backups/flowwatch-$(date +%F).db")]
     Backup(backup::Args),
+    /// See it work: simulated jobs go wrong, on a temporary database
+    #[command(after_help = "Example:\n  flowwatch demo --listen 127.0.0.1:8471")]
+    Demo(demo::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  flowwatch completions bash > /etc/bash_completion.d/flowwatch")]
     Completions { shell: clap_complete::Shell },
@@ -103,7 +107,7 @@ struct Context {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let mut runtime = match cli.command {
-        Command::Run => tokio::runtime::Builder::new_multi_thread(),
+        Command::Run | Command::Demo(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     // One writer does the work that counts, so more threads would only cost memory.
@@ -145,6 +149,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
         Command::Ack(args) => ack::run(&context, args).await?,
         Command::N8n(command) => return n8n::run(&context, command).await,
         Command::Backup(args) => backup::run(&context, args).await?,
+        Command::Demo(args) => demo::run(args).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "flowwatch", &mut script);

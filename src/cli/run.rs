@@ -9,7 +9,7 @@ use crate::{
     config::{Config, Place, Server},
     daemon,
     database::DatabaseUrl,
-    domain::text,
+    domain::{alert::web_url, text},
 };
 
 pub async fn run(Context { place, .. }: &Context) -> Result<()> {
@@ -28,13 +28,13 @@ fn greet(place: &Place, config: &Config, address: SocketAddr) {
         "listening on {url}, with {file} ({}) and {database}",
         text::plural(config.subjects.len(), "subject")
     );
-    tracing::info!(
-        "to watch a job, end it with:\n  curl -fsS \"{url}/ping/$({})/my-job?every=1h\"",
-        token_command(place, config)
-    );
+    let (token, public) = (token_command(place, config), config.page_url("").as_deref().and_then(web_url));
+    let dashboard = public.map_or_else(|| format!("{url}/"), String::from);
+    tracing::info!("the dashboard is at {dashboard} and this prints its token:\n  {token} admin");
+    tracing::info!("to watch a job, end it with:\n  curl -fsS \"{url}/ping/$({token} ingest)/my-job?every=1h\"");
 }
 
-/// A command that prints the ingest token from any folder, so that the token itself is never logged.
+/// A command that prints a token from any folder, so that the token itself is never logged.
 fn token_command(place: &Place, config: &Config) -> String {
     let quoted = |path: &Path| {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
@@ -48,5 +48,5 @@ fn token_command(place: &Place, config: &Config) -> String {
         }
         _ => None,
     };
-    format!("{}{program}{} token ingest", state.unwrap_or_default(), file.unwrap_or_default())
+    format!("{}{program}{} token", state.unwrap_or_default(), file.unwrap_or_default())
 }

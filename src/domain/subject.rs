@@ -22,6 +22,13 @@ words! {
     }
 }
 
+impl Type {
+    /// The page of the subject with this slug, relative to `public_url`.
+    pub fn page(self, slug: &str) -> String {
+        format!("{self}s/{slug}")
+    }
+}
+
 words! {
     pub enum Origin {
         File = "file",
@@ -169,9 +176,14 @@ impl Subject {
         }
     }
 
+    /// When it last ran, or was last checked.
+    pub fn last_seen_at(&self) -> Option<Time> {
+        self.state.monitor.last_run_at.or(self.state.check.checked_at)
+    }
+
     /// Its page, relative to `public_url`.
     pub fn page(&self) -> String {
-        format!("{}s/{}", self.of_type, self.slug)
+        self.of_type.page(&self.slug)
     }
 
     /// What the passing of time shows.

@@ -4,10 +4,12 @@ pub mod api;
 mod auth;
 mod body;
 pub mod filing;
+mod metrics;
 mod ping;
 mod problem;
 pub mod server;
 mod summary;
+mod web;
 
 use std::sync::Arc;
 
@@ -32,7 +34,9 @@ pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/ping/{*address}", on(pings, ping::handle))
         .route("/healthz", get(health))
+        .route("/metrics", get(metrics::show))
         .nest("/api/v1", api::router(&app))
+        .merge(web::router(&app))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is nothing at this address"))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this address takes another method")

@@ -1,6 +1,7 @@
 //! Failures, as RFC 9457 problem documents.
 
 use axum::{
+    Extension,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -8,7 +9,7 @@ use serde_json::json;
 
 use crate::{domain::text, service, store};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Problem {
     pub status: StatusCode,
     pub detail: String,
@@ -46,7 +47,9 @@ impl IntoResponse for Problem {
         let title = self.status.canonical_reason();
         let document =
             json!({"type": "about:blank", "title": title, "status": self.status.as_u16(), "detail": self.detail});
-        self.with_body("application/problem+json", document.to_string())
+        let response = self.with_body("application/problem+json", document.to_string());
+        // The dashboard finds it there, and shows it as a page.
+        (Extension(self), response).into_response()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The use cases. Each is one or two transactions, and none makes a network call inside one.
 
 mod apply;
+pub mod bulk;
 pub mod chores;
 pub mod deadlines;
 pub mod delivery;

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::{App, Error, Result, ledger::Ledger, letters, persistently};
 use crate::{
-    config::Target,
+    config::{Config, Target},
     domain::{
         error::Cause,
         letter::{Letter, Status},
@@ -45,17 +45,26 @@ pub async fn next_automatic(app: &App, subject_id: i64) -> Result<bool> {
     }
 }
 
+/// Where a letter of the workflow `slug` would be sent, or why it cannot be replayed.
+pub fn target_of<'a>(
+    config: &'a Config,
+    slug: &str,
+    letter: &Letter,
+) -> std::result::Result<(&'a Target, Url), String> {
+    let target =
+        config.replay.get(slug).ok_or_else(|| format!("no [[replay]] has workflow = \"{}\"", letter.workflow))?;
+    Ok((target, letter.replay_address(&target.policy)?))
+}
+
 async fn replay(app: &App, mut ledger: Ledger<'_>, id: i64, automatic: bool) -> Result<Attempt> {
     let (config, now) = (ledger.config.clone(), ledger.now);
     let mut letter = ledger.tx.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
     let slot = ledger.by_id(letter.subject_id).await?;
-    let target = config
-        .replay
-        .get(&ledger[slot].slug)
-        .ok_or_else(|| format!("no [[replay]] has workflow = \"{}\"", letter.workflow));
-    let planned = target.and_then(|target| match automatic && !letter.is_due_automatically(&target.policy) {
-        true => Err("the configuration has changed".into()),
-        false => Ok((target, letter.replay_address(&target.policy)?)),
+    let planned = target_of(&config, &ledger[slot].slug, &letter).and_then(|(target, address)| {
+        match automatic && !letter.is_due_automatically(&target.policy) {
+            true => Err("the configuration has changed".into()),
+            false => Ok((target, address)),
+        }
     });
     let (target, address) = match planned {
         Ok(planned) => planned,

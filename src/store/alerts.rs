@@ -64,6 +64,7 @@ pub struct Copy {
 pub struct Filter {
     pub id: Option<i64>,
     pub subject: Option<Name>,
+    pub incident_id: Option<i64>,
     pub status: Option<Status>,
     pub via: Option<String>,
 }
@@ -75,6 +76,8 @@ impl Db {
         let select = Select::new("SELECT alert.* FROM alert LEFT JOIN subject ON subject.id = subject_id")
             .and("alert.id = ?", &filter.id)
             .about(&filter.subject)
+            .and("subject_id = (SELECT subject_id FROM incident WHERE id = ?)", &filter.incident_id)
+            .containing("document", filter.incident_id.map(|id| format!(r#""incident_id":{id},"#)).as_deref())
             .and("via = ?", &filter.via)
             .when(filter.status.map(status));
         select.page(self, "alert.id", window, |alert: &Stored| alert.id).await

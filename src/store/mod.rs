@@ -12,6 +12,7 @@ mod connect;
 pub mod deliveries;
 mod engine;
 pub mod errors;
+pub mod glance;
 pub mod incidents;
 pub mod jobs;
 pub mod keys;

@@ -36,6 +36,12 @@ impl<T> Page<T> {
         Page { items, next }
     }
 
+    /// The part of a whole list, by falling id, that `window` asks for.
+    pub fn within(mut all: Vec<T>, window: &Window, id_of: fn(&T) -> i64) -> Page<T> {
+        all.retain(|item| window.cursor.is_none_or(|cursor| id_of(item) <= cursor));
+        Page::new(all, window.limit, |item| id_of(item).to_string())
+    }
+
     pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(convert).collect(), next: self.next }
     }

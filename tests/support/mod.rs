@@ -1,5 +1,6 @@
 //! What the tests run against: the agent, and the servers that it talks to. All are on loopback.
 
+pub mod browser;
 pub mod chats;
 pub mod client;
 pub mod database;
@@ -7,6 +8,7 @@ pub mod fake;
 pub mod process;
 pub mod setup;
 pub mod smtp;
+pub mod visitor;
 pub mod world;
 
 use std::time::{Duration, Instant};

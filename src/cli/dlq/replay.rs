@@ -1,12 +1,9 @@
 //! `flowwatch dlq replay`.
 
-use std::{collections::BTreeMap, time::Duration};
-
 use anyhow::{Result, bail, ensure};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Filter, LETTERS};
 use crate::{
@@ -16,10 +13,8 @@ use crate::{
         output,
     },
     domain::{letter::Status, replay::Attempt, text},
+    service::bulk::{self, Bulk},
 };
-
-/// This many attempts in a row that find the target down end a bulk replay.
-const PLAINLY_DOWN: u32 = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,13 +33,13 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
     /// The most requests in a second
-    #[arg(long, default_value = "5", value_parser = spacing, value_name = "NUMBER")]
-    rate: Duration,
+    #[arg(long, default_value_t = bulk::RATE, value_parser = rate, value_name = "NUMBER")]
+    rate: f64,
 }
 
-fn spacing(rate: &str) -> Result<Duration, &'static str> {
+fn rate(rate: &str) -> Result<f64, &'static str> {
     let rate = rate.trim_end_matches("/s").parse().ok().filter(|rate| (0.001..=100_000.0).contains(rate));
-    rate.map(|rate: f64| Duration::from_secs_f64(1.0 / rate)).ok_or("must be from 0.001 to 100000")
+    rate.ok_or("must be from 0.001 to 100000")
 }
 
 #[derive(Deserialize)]
@@ -75,26 +70,20 @@ pub async fn run(context: &Context, agent: &Agent, args: Args) -> Result<()> {
             "nothing was sent; --yes skips the question"
         );
     }
-    replay_all(context, agent, &ids, args.rate).await
+    replay_all(context, agent, ids, args.rate).await
 }
 
-async fn replay_all(context: &Context, agent: &Agent, ids: &[i64], spacing: Duration) -> Result<()> {
-    let (mut outcomes, mut down, mut next_at, mut index) = (BTreeMap::<_, usize>::new(), 0, Instant::now(), 0);
-    while let Some(id) = ids.get(index) {
-        // The timer's step is a millisecond, which even a time that has passed would wait for.
-        if next_at > Instant::now() {
-            sleep_until(next_at).await;
-        }
-        next_at = Instant::now() + spacing;
-        let progress = if ids.len() > 1 { format!("[{}/{}] ", index + 1, ids.len()) } else { String::new() };
+async fn replay_all(context: &Context, agent: &Agent, ids: Vec<i64>, rate: f64) -> Result<()> {
+    let (several, mut bulk) = (ids.len() > 1, Bulk::new(ids, rate));
+    while let Some(id) = bulk.next().await {
+        let progress = if several { format!("[{}] ", bulk.progress()) } else { String::new() };
         let reply = match agent.call(Method::POST, &format!("dead-letters/{id}/replay"), &[], None).await {
             Err(error)
-                if ids.len() > 1
+                if several
                     && error.downcast_ref().is_some_and(|refusal: &Refusal| matches!(refusal.status, 404 | 409)) =>
             {
                 warn!("{progress}{error}");
-                *outcomes.entry("not sent").or_default() += 1;
-                (index, next_at) = (index + 1, Instant::now());
+                bulk.not_sent();
                 continue;
             }
             reply => reply?,
@@ -106,28 +95,12 @@ async fn replay_all(context: &Context, agent: &Agent, ids: &[i64], spacing: Dura
             true => output::json(&reply)?,
             false => say!("{progress}Letter {id} is {status}: {}", attempt.detail),
         }
-        down = if attempt.target_down { down + 1 } else { 0 };
-        ensure!(
-            down < PLAINLY_DOWN,
-            "the target is down, so the replay has stopped with {} not tried",
-            ids.len() - index - 1
-        );
-        if let Some(wait) = attempt.retry_after.filter(|_| ids.len() > 1) {
-            warn!("The target asks for {} of rest.", wait.rough());
-            sleep(wait.duration()).await;
-            if status == Status::Waiting && attempt.target_down {
-                continue;
-            }
+        if let Some(rest) = bulk.attempted(status, &attempt) {
+            warn!("{rest}");
         }
-        *outcomes.entry(status.as_str()).or_default() += 1;
-        index += 1;
     }
-    let summary = outcomes.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect::<Vec<_>>().join(", ");
-    ensure!(
-        outcomes.keys().all(|outcome| matches!(*outcome, "resolved" | "replaying")),
-        "not every letter went through: {summary}"
-    );
-    if ids.len() > 1 {
+    let summary = bulk.end().map_err(anyhow::Error::msg)?;
+    if several {
         warn!("Done: {summary}.");
     }
     Ok(())

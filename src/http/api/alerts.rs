@@ -71,9 +71,8 @@ pub async fn alerts(State(app): Agent, Listing(filter, window): Listing<alerts::
 }
 
 pub async fn silences(State(app): Agent, Listing(_, window): Listing<Unfiltered>) -> Result<Json<Page<Silence>>> {
-    let mut all = app.store.read().await?.silences(app.clock.now()).await?;
-    all.retain(|silence| window.cursor.is_none_or(|cursor| silence.id <= cursor));
-    Ok(Json(Page::new(all, window.limit, |silence| silence.id.to_string())))
+    let all = app.store.read().await?.silences(app.clock.now()).await?;
+    Ok(Json(Page::within(all, &window, |silence| silence.id)))
 }
 
 #[derive(Deserialize)]

@@ -4,7 +4,7 @@ mod alerts;
 mod errors;
 mod keys;
 mod letters;
-mod request;
+pub(super) mod request;
 pub mod subjects;
 
 use std::sync::Arc;

@@ -1,0 +1,66 @@
+//! `flowwatch demo`: the real agent on a temporary database, watching jobs that go wrong one after another.
+
+mod jobs;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use anyhow::{Context as _, Result};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+};
+
+use self::jobs::Jobs;
+use super::{Context, agent::Agent};
+use crate::{
+    clock::Clock,
+    config::{Place, Server},
+    daemon,
+    domain::time::Span,
+    http,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the dashboard listens; port 0 is any that is free
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDRESS")]
+    listen: SocketAddr,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    daemon::logs::init();
+    let (folder, shop) = (tempfile::tempdir()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
+    let (file, feed) = (folder.path().join("flowwatch.toml"), folder.path().join("prices.csv"));
+    std::fs::write(&file, include_str!("flowwatch.toml"))?;
+    jobs::write_feed(&feed)?;
+    // None of the real environment gets in, so the demo cannot touch a real database or channel.
+    let variables = [
+        ("LISTEN", args.listen.to_string()),
+        ("SHOP", format!("http://{}", shop.local_addr()?)),
+        ("EXPIRES", format!("{:.10}", (Clock::system().now() + Span::days(90)).to_string())),
+    ];
+    let place = Place { file: Some(file), environment: variables.map(|(name, value)| (name.into(), value)).into() };
+    let (ready, server) = oneshot::channel();
+    let agent =
+        daemon::run(&place, |app, listen| drop(ready.send(Server { listen, ..app.config().access.server.clone() })));
+    let jobs = async {
+        let server = server.await?;
+        let (url, token) = (server.local_url(), server.admin_token.context("the demo has no token")?);
+        say!("\nDashboard: {url}/\nAdmin token: {}\n", token.reveal());
+        say!("Five things go wrong in the next half minute, and their alerts appear here.");
+        say!("Ctrl-C ends the demo and deletes its data.\n");
+        let environment = [("FLOWWATCH_URL".into(), url), ("FLOWWATCH_TOKEN".into(), token.reveal().into())].into();
+        let agent = Agent::find(&Context { place: Place { file: None, environment }, json: false })?;
+        Jobs { agent, feed }.run().await
+    };
+    // To the agent this signal means "reload", but a demo should end with its terminal.
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::select! {
+        biased;
+        _ = hangup.recv() => Ok(()),
+        ended = agent => ended,
+        ended = jobs => ended,
+        () = http::server::serve(shop, jobs::shop(), std::future::pending()) => Ok(()),
+    }
+}

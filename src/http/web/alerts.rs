@@ -1,0 +1,66 @@
+//! Alerts, and what became of each channel's copy.
+
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::{
+    parts::{badge, line, nothing, outside, table},
+    visit::Visit,
+};
+use crate::{
+    domain::delivery::State,
+    http::{api::request::Listing, problem::Result},
+    store::alerts::{Copy, Filter, Status, Stored},
+};
+
+pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let page = db.alerts_with_copies(&filter, &window).await?;
+    let content = html! {
+        div.title { h1 { "Alerts" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
+        (visit.filters(visit.search("subject", "Whole name")))
+        @if page.items.is_empty() { (nothing("No alerts here.")) } @else { (rows(&visit, &page.items)) }
+        (visit.pager(&page.next))
+    };
+    visit.page(&mut db, "Alerts", content).await
+}
+
+pub fn rows(visit: &Visit, alerts: &[(Stored, Vec<Copy>)]) -> Markup {
+    let rows = html! {
+        @for (alert, copies) in alerts {
+            @let document = &alert.document;
+            tr {
+                td.status {
+                    (badge(if alert.delivered_at.is_some() { "delivered" } else if alert.undelivered { "undelivered" } else { "pending" }))
+                }
+                td.main {
+                    details {
+                        summary.name { (line(&document.headline())) }
+                        p.lines { (document.detail()) }
+                        @for link in &document.links { p { (outside(&link.label, Some(link.url.as_str()))) } }
+                    }
+                }
+                td.time data-label="Raised" { (visit.relative(document.at)) }
+                td.copies { @for each in copies { (copy(visit, each)) } }
+            }
+        }
+    };
+    table(&["Status", "Alert", "Raised", "Channels"], rows)
+}
+
+fn copy(visit: &Visit, copy: &Copy) -> Markup {
+    html! {
+        p {
+            strong { (copy.destination.trim_start_matches('/')) } " "
+            @match (copy.delivered_at, copy.state) {
+                (Some(at), _) => { "accepted it at " (visit.exact(at)) },
+                (None, State::Pending) if copy.failure.is_some() => "will be tried again",
+                (None, State::Pending) => "is waiting its turn",
+                (None, State::Standby) => "stands by",
+                (None, _) if copy.failure.is_some() => "was given up",
+                (None, _) => "was not needed",
+            }
+            @if let Some(failure) = &copy.failure { small.failure { "Failed: " (failure) } }
+        }
+    }
+}

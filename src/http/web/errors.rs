@@ -1,0 +1,101 @@
+//! The error log, and one error with its occurrences.
+
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::{
+    form::{self, Form},
+    parts::{badge, fact, heading, line, nothing, number, outside, table, workflow},
+    visit::Visit,
+};
+use crate::{
+    domain::{
+        class::Class,
+        error::{LoggedError, Status},
+    },
+    http::{
+        api::request::{Listing, Named},
+        problem::Result,
+    },
+    service::{self, Error, errors::Change},
+    store::errors::Filter,
+};
+
+pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let page = db.errors(&filter, &window).await?;
+    let content = html! {
+        div.title { h1 { "Errors" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
+        (visit.filters(html! {
+            (visit.search("message", "Search messages")) (visit.search("workflow", "Workflow")) (visit.choice("class", Class::ALL))
+        }))
+        @if page.items.is_empty() { (nothing("No errors here.")) } @else { (rows(&visit, &page.items)) }
+        (visit.pager(&page.next))
+    };
+    visit.page(&mut db, "Errors", content).await
+}
+
+pub fn rows(visit: &Visit, errors: &[LoggedError]) -> Markup {
+    let rows = html! {
+        @for error in errors {
+            tr {
+                td.status { (badge(error.status)) }
+                td.main {
+                    a.name href={ "errors/" (error.id) } { (line(&error.summary())) }
+                    @if !error.notes.is_empty() { small { "Notes: " (line(&error.notes)) } }
+                }
+                td.workflow { (workflow(&error.workflow)) }
+                td.time { (error.class) }
+                td.time data-label="Count" { (number(error.count)) }
+                td.time data-label="Last seen" { (visit.relative(error.last_seen_at)) }
+            }
+        }
+    };
+    table(&["Status", "Error", "Workflow", "Class", "Count", "Last seen"], rows)
+}
+
+pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let error = db.error(id).await?.ok_or_else(|| Error::no_such("error", id))?;
+    let occurrences = html! {
+        @for occurrence in db.occurrences(id).await? {
+            tr {
+                td.time { (visit.exact(occurrence.at)) }
+                td.report { (line(&occurrence.message)) }
+                td.workflow { (outside("View execution", occurrence.url.as_deref())) }
+            }
+        }
+    };
+    let title = format!("Error in {}", line(&error.workflow));
+    let content = html! {
+        div.title { h1 { (title) } (badge(error.status)) }
+        div.card.padded.stack {
+            pre tabindex="0" { (error.message) @if !error.detail.is_empty() { "\n\n" (error.detail) } }
+            dl.facts {
+                (fact("Workflow", workflow(&error.workflow))) (fact("Node", &error.node))
+                (fact("Class", html! { (error.class) @if let Some(status) = error.http_status { ", HTTP " (status) } }))
+                (fact("Count", html! { (number(error.count)) @if error.retry_count > 0 { small { (error.retry_count) " of them retries" } } }))
+                (fact("First seen", visit.when(error.first_seen_at))) (fact("Last seen", visit.when(error.last_seen_at)))
+                (fact("Latest failure", outside("View execution", error.url.as_deref())))
+            }
+        }
+        form.card.padded.stack method="post" action={ "errors/" (id) } {
+            (form::notes(&error.notes))
+            div.row {
+                button { "Save notes" }
+                @for status in Status::ALL.iter().filter(|status| **status != error.status) {
+                    button.primary[*status == Status::Resolved] name="status" value=(status) { "Mark " (status) }
+                }
+            }
+        }
+        (heading("Latest occurrences", None))
+        (table(&["When", "Message", ""], occurrences))
+    };
+    visit.page(&mut db, &title, content).await
+}
+
+pub async fn change(visit: Visit, Named(id): Named<i64>, Form(change): Form<Change>) -> Result<Response> {
+    let notes = change.notes.as_deref().map(form::with_plain_breaks);
+    service::errors::change(&visit.app, id, Change { notes, ..change }).await?;
+    Ok(visit.saved(&visit.path))
+}

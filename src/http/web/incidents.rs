@@ -1,0 +1,137 @@
+//! Incidents: their list, one with its alerts, and acknowledging.
+
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::{
+    alerts,
+    form::{self, Back, Form},
+    parts::{badge, fact, heading, line, nothing, table},
+    silences,
+    visit::Visit,
+};
+use crate::{
+    domain::{
+        incident::{Incident, Kind},
+        subject::Subject,
+        time::Time,
+    },
+    http::{
+        api::request::{Listing, Named, Unfiltered},
+        problem::Result,
+    },
+    service::{self, Error},
+    store::{
+        self,
+        incidents::{Filter, Listed, Status},
+    },
+};
+
+pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let page = db.incidents(&filter, &window).await?;
+    let content = html! {
+        div.title { h1 { "Incidents" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
+        (visit.filters(html! { (visit.search("subject", "Whole name")) (visit.choice("kind", Kind::ALL)) }))
+        @if page.items.is_empty() { (nothing("No incidents here.")) } @else { (rows(&visit, &page.items)) }
+        (visit.pager(&page.next))
+    };
+    visit.page(&mut db, "Incidents", content).await
+}
+
+fn title(incident: &Listed) -> String {
+    format!("{} {}", line(&incident.subject), incident.kind.predicate())
+}
+
+fn status(incident: &Listed) -> Markup {
+    badge(if incident.resolved_at.is_some() { "resolved" } else { incident.kind.as_str() })
+}
+
+pub fn rows(visit: &Visit, incidents: &[Listed]) -> Markup {
+    let rows = html! {
+        @for incident in incidents {
+            tr {
+                td.status { (status(incident)) }
+                td.main { a.name href={ "incidents/" (incident.id) } { (title(incident)) } small { (line(&incident.detail)) } }
+                td.time data-label="Opened" { (visit.relative(incident.opened_at)) }
+                td.action {
+                    @match incident.resolved_at {
+                        Some(at) => span.quiet { "lasted " ((at - incident.opened_at).rough()) },
+                        None => (acknowledgement(visit, incident.id, incident.acknowledged_at)),
+                    }
+                }
+            }
+        }
+    };
+    table(&["Status", "Incident", "Opened", ""], rows)
+}
+
+fn acknowledgement(visit: &Visit, id: i64, acknowledged_at: Option<Time>) -> Markup {
+    html! {
+        @if let Some(at) = acknowledged_at {
+            span.quiet { "acknowledged " (visit.relative(at)) }
+        } @else {
+            form method="post" action={ "incidents/" (id) "/ack" } {
+                (form::back(visit))
+                button title="Stop its reminders" { "Acknowledge" }
+            }
+        }
+    }
+}
+
+/// A subject's open incident, for the top of its page.
+pub fn open(visit: &Visit, subject: &Subject, incident: &Incident) -> Markup {
+    let trouble = &incident.trouble;
+    html! {
+        section.card.padded.trouble.stack {
+            h2 { (line(&subject.name)) " " (trouble.kind.predicate()) }
+            dl.facts {
+                (fact("Expected", &trouble.expected)) (fact("Seen", &trouble.seen))
+                (fact("Since", visit.when(incident.opened_at)))
+            }
+            @for note in &trouble.notes { p { (note) } }
+            @if !trouble.log.is_empty() { pre tabindex="0" { (trouble.log) } }
+            div.row {
+                (acknowledgement(visit, incident.id, incident.acknowledged_at))
+                a href={ "incidents/" (incident.id) } { "Who was told" }
+            }
+        }
+    }
+}
+
+pub async fn show(visit: Visit, Named(id): Named<i64>, Listing(_, window): Listing<Unfiltered>) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let incident = db.incident(id).await?.ok_or_else(|| Error::no_such("incident", id))?;
+    let subject = db.subjects_by_id(&[incident.subject_id]).await?.pop();
+    let told = store::alerts::Filter { incident_id: Some(id), ..Default::default() };
+    let told = db.alerts_with_copies(&told, &window).await?;
+    let content = html! {
+        div.title { h1 { (title(&incident)) } (status(&incident)) }
+        div.card.padded.stack {
+            p { (incident.detail) }
+            dl.facts {
+                (fact(incident.subject_type.as_str(), html! {
+                    a href=(incident.subject_type.page(&incident.slug)) { (line(&incident.subject)) }
+                }))
+                (fact("Opened", visit.when(incident.opened_at)))
+                (fact("Acknowledged", visit.when(incident.acknowledged_at)))
+                (fact("Resolved", visit.when(incident.resolved_at)))
+            }
+            @if incident.resolved_at.or(incident.acknowledged_at).is_none() { (acknowledgement(&visit, id, None)) }
+        }
+        @if let Some(subject) = &subject { (silences::of(&visit, &mut db, subject).await?) }
+        (heading("Alerts", None))
+        @if told.items.is_empty() {
+            (nothing("No alert names this incident. A silence, a parent's incident or another alert may have covered it."))
+        } @else {
+            (alerts::rows(&visit, &told.items))
+        }
+        (visit.pager(&told.next))
+    };
+    visit.page(&mut db, &title(&incident), content).await
+}
+
+pub async fn acknowledge(visit: Visit, Named(id): Named<i64>, Form(Back { back }): Form<Back>) -> Result<Response> {
+    service::incidents::acknowledge(&visit.app, id).await?;
+    Ok(visit.saved(&back))
+}

@@ -1,0 +1,69 @@
+//! A monitor's runs, with their logs.
+
+use maud::{Markup, html};
+
+use super::{
+    charts::verdict,
+    parts::{badge, heading, line, nothing, number, table},
+    visit::Visit,
+};
+use crate::{
+    domain::{run::Run, subject::Subject, text, time::Span},
+    http::problem::Result,
+    store::{Db, page::Window, runs::Filter},
+};
+
+const PER_PAGE: i64 = 20;
+/// How much of the end of each log a page of several runs has, in bytes.
+const LOG_SHOWN: usize = 4000;
+
+pub async fn list(visit: &Visit, db: &mut Db, monitor: &Subject, filter: &Filter, window: Window) -> Result<Markup> {
+    let alone = window.limit == 1;
+    let page = db.runs(monitor, filter, &Window { limit: window.limit.min(PER_PAGE), ..window }).await?;
+    let rows = html! {
+        @for run in &page.items {
+            tr {
+                td.status { (badge(verdict(run))) }
+                td.time { (visit.exact(run.ended_at)) }
+                td.time { @if let Some(ms) = run.duration_ms { (Span(ms).rough()) } }
+                td.report { (report(run)) @if let Some(whole) = &run.log { (log(visit, run.id, whole, alone)) } }
+            }
+        }
+    };
+    Ok(html! {
+        section #runs {
+            (heading("Runs", None))
+            @if page.items.is_empty() { (nothing("No such runs are kept.")) }
+            @else { (table(&["Outcome", "Ended", "Took", "Reported"], rows)) }
+            (visit.pager(&page.next))
+        }
+    })
+}
+
+fn report(run: &Run) -> String {
+    let figures = [
+        ("total", run.total),
+        ("succeeded", run.succeeded),
+        ("failed", run.failed),
+        ("skipped", run.skipped),
+        ("exit status", run.exit_status),
+    ];
+    let figures = figures.into_iter().filter_map(|(name, figure)| Some(format!("{name} {}", number(figure?))));
+    figures.chain(run.rid.iter().map(|rid| format!("run {}", line(rid)))).collect::<Vec<_>>().join(", ")
+}
+
+fn log(visit: &Visit, run: i64, whole: &str, alone: bool) -> Markup {
+    let shown = if alone { whole } else { text::tail(whole, LOG_SHOWN) };
+    html! {
+        details open[alone] {
+            summary { "Log" }
+            @if shown.len() < whole.len() {
+                p.quiet {
+                    "This is its end. "
+                    a href={ (visit.with(&[("cursor", &run.to_string()), ("limit", "1")])) "#runs" } { "Show all of it" }
+                }
+            }
+            pre tabindex="0" { (shown) }
+        }
+    }
+}

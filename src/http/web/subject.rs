@@ -1,0 +1,117 @@
+//! The page of one monitor, check or workflow, which its alerts link to.
+
+use axum::{Extension, response::Response};
+use maud::{Markup, html};
+
+use super::{
+    charts, errors, incidents, letters,
+    parts::{badge, fact, heading, line},
+    pinging, runs, silences,
+    visit::{Visit, address},
+};
+use crate::{
+    domain::{
+        name::Name,
+        subject::{Origin, Subject, Type},
+        time::{Span, Time},
+    },
+    http::{
+        api::request::{Listing, Named},
+        problem::Result,
+    },
+    service::Error,
+    store::{self, Db, page::Window},
+};
+
+/// How many of its incidents, errors and letters the page lists.
+const LATEST: i64 = 5;
+
+pub fn schedule(subject: &Subject) -> String {
+    match subject.rules.expiry {
+        Some(expiry) => format!("credential, with a warning {} ahead", expiry.warn),
+        None => subject.rules.schedule.describe(),
+    }
+}
+
+pub fn due_at(subject: &Subject) -> Option<Time> {
+    let next_check = || subject.rules.schedule.next(subject.state.check.checked_at?);
+    subject.state.monitor.due_at.or(subject.rules.expiry.map(|expiry| expiry.at)).or_else(next_check)
+}
+
+pub fn tags(subject: &Subject) -> Markup {
+    html! { @for tag in &subject.rules.tags { " " a.tag href=(address("", [("tag", tag.as_str())])) { (line(tag)) } } }
+}
+
+pub async fn show(
+    visit: Visit,
+    Extension(of_type): Extension<Type>,
+    Named(slug): Named<String>,
+    Listing(filter, window): Listing<store::runs::Filter>,
+) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let subject = db.subject(of_type, &slug).await?.ok_or_else(|| Error::no_such(of_type.as_str(), &slug))?;
+    let content = html! {
+        div.title {
+            h1 { (line(&subject.name)) }
+            (badge(if subject.is_watched() { subject.status() } else { "not watched" }))
+            span { (tags(&subject)) }
+        }
+        @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, &subject, incident)) }
+        @if subject.is_watched() {
+            (facts(&visit, &subject))
+        } @else {
+            p.notice { "No runs are expected of it: only errors or dead letters name it, or it has been retired." }
+        }
+        (silences::of(&visit, &mut db, &subject).await?)
+        @if subject.state.runs.count > 0 {
+            @let recent = db.recent_runs(&[&subject], charts::CHART_RUNS).await?.remove(&subject.id);
+            @let days = db.daily_outcomes(&subject, visit.now - Span::days(charts::CHART_DAYS - 1)).await?;
+            (charts::all(&visit, &recent.unwrap_or_default(), &days))
+        }
+        (latest(&visit, &mut db, &subject).await?)
+        @if subject.state.runs.count > 0 { (runs::list(&visit, &mut db, &subject, &filter, window).await?) }
+        @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping) {
+            (pinging::how(&visit, &subject))
+        }
+    };
+    visit.page(&mut db, &subject.name, content).await
+}
+
+fn facts(visit: &Visit, subject: &Subject) -> Markup {
+    let (monitor, check) = (&subject.state.monitor, &subject.state.check);
+    html! {
+        dl.card.facts {
+            (fact("Schedule", schedule(subject)))
+            (fact("Last run", visit.when(monitor.last_run_at)))
+            @if monitor.last_success_at != monitor.last_run_at { (fact("Last good run", visit.when(monitor.last_success_at))) }
+            @if check.checked_at.is_some() { (fact("Value", line(&check.value.show(visit.config.zone())))) }
+            (fact("Checked", visit.when(check.checked_at)))
+            (fact("Due", visit.when(due_at(subject))))
+            (fact("Deadline", visit.when(monitor.deadline_at(&subject.rules))))
+            (fact("Depends on", subject.rules.depends_on.join(", ")))
+        }
+    }
+}
+
+/// Its latest errors, dead letters and incidents, each with a link to the rest.
+async fn latest(visit: &Visit, db: &mut Db, subject: &Subject) -> Result<Markup> {
+    let (name, window) = (subject.slug.parse::<Name>().ok(), Window::first(LATEST));
+    let all = |page, parameter| Some(address(page, [(parameter, subject.slug.as_str())]));
+    let of_errors = store::errors::Filter { workflow: name.clone(), ..Default::default() };
+    let of_letters = store::letters::Filter { workflow: name.clone(), ..Default::default() };
+    let of_incidents = store::incidents::Filter { subject: name, ..Default::default() };
+    let (mut errors, mut letters) =
+        (db.errors(&of_errors, &window).await?.items, db.letters(&of_letters, &window).await?.items);
+    let mut incidents = db.incidents(&of_incidents, &window).await?.items;
+    // A monitor and a check may share a slug.
+    errors.retain(|error| error.subject_id == subject.id);
+    letters.retain(|letter| letter.subject_id == subject.id);
+    incidents.retain(|incident| incident.subject_id == subject.id);
+    Ok(html! {
+        @if !errors.is_empty() { (heading("Errors", all("errors", "workflow"))) (errors::rows(visit, &errors)) }
+        @if !letters.is_empty() {
+            (heading("Dead letters", all("dead-letters", "workflow"))) (letters::rows(visit, &letters, false))
+        }
+        @if !incidents.is_empty() { (heading("Incidents", all("incidents", "subject"))) (incidents::rows(visit, &incidents)) }
+    })
+}

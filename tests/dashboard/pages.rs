@@ -23,7 +23,7 @@ on_both! {
         world.ping("backup").await;
         world.pass("5m").await;
         let page = visitor.page("").await;
-        assert_has!(page, "1 thing needs attention", "At 03:00 (UTC)", "5m ago", "in 55m", "checks/feed", "API key");
+        assert_has!(page, "<h1>1 open incident<", "At 03:00 (UTC)", "5m ago", "in 55m", "checks/feed", "API key");
         assert_has!(page, "Last 20 runs: 19 good, 1 bad", "Last 1 run: 1 good, 0 bad", r#"<option value="infra">"#);
         assert!(page.find("CRM sync has a wrong count").unwrap() < page.find("monitors/backup").unwrap());
         for filter in ["?tag=INFRA", "?search=ack", "?status=ok&type=monitor", "?limit=1"] {
@@ -47,7 +47,7 @@ on_both! {
         world.try_ping("job/2", format!("first line\n{}last line", "filler\n".repeat(1000))).await.ok();
         let page = visitor.page("monitors/job").await;
         assert_has!(page, "Duration: median 4s", "Items: median 20", "2027-01-04: 75% of 4 runs");
-        assert_has!(page, "Job failed", "exit status 2", "last line", "cursor=4&amp;limit=1");
+        assert_has!(page, "Who was told", "exit status 2", "last line", "cursor=4&amp;limit=1");
         assert!(!page.contains("first line"));
         assert_has!(visitor.page("monitors/job?cursor=4&limit=1").await, "first line");
         chores::roll_up(&world.app).await.unwrap();

@@ -49,5 +49,5 @@ pub fn back(visit: &Visit) -> Markup {
 
 /// A browser drops the first line break of a text area, so one is there to be dropped.
 pub fn notes(notes: &str) -> Markup {
-    html! { label.wide { "Notes" textarea name="notes" rows="3" { "\n" (notes) } } }
+    html! { label { "Notes" textarea name="notes" rows="3" { "\n" (notes) } } }
 }

@@ -13,7 +13,6 @@ use super::{
 use crate::{
     domain::{
         incident::{Incident, Kind},
-        subject::Subject,
         time::Time,
     },
     http::{
@@ -80,11 +79,10 @@ fn acknowledgement(visit: &Visit, id: i64, acknowledged_at: Option<Time>) -> Mar
 }
 
 /// A subject's open incident, for the top of its page.
-pub fn open(visit: &Visit, subject: &Subject, incident: &Incident) -> Markup {
+pub fn open(visit: &Visit, incident: &Incident) -> Markup {
     let trouble = &incident.trouble;
     html! {
-        section.card.padded.trouble.stack {
-            h2 { (line(&subject.name)) " " (trouble.kind.predicate()) }
+        section.card.padded.trouble.stack aria-label="Open incident" {
             dl.facts {
                 (fact("Expected", &trouble.expected)) (fact("Seen", &trouble.seen))
                 (fact("Since", visit.when(incident.opened_at)))

@@ -10,7 +10,7 @@ use super::{
     charts, incidents,
     parts::{badge, heading, line, nothing, number, table, tone},
     pinging, silences,
-    subject::{due_at, schedule, tags},
+    subject::{due_at, schedule, tags, value},
     visit::{Visit, address},
 };
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
         run::Run,
         subject::{Subject, Type},
         telling::hold::Holds,
+        text,
     },
     http::{api::request::Listing, problem::Result},
     store::{
@@ -39,7 +40,8 @@ pub struct Wanted {
 
 pub async fn show(visit: Visit, Listing(wanted, window): Listing<Wanted, String>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
-    let statuses = db.subjects_by_status().await?;
+    let mut statuses = db.subjects_by_status().await?;
+    statuses.sort_by_key(|(status, _)| tone(status) != "bad");
     if statuses.is_empty() {
         let welcome = pinging::first_steps(&visit);
         return visit.page(&mut db, "Overview", html! { div #overview data-refresh data-live { (welcome) } }).await;
@@ -58,16 +60,19 @@ pub async fn show(visit: Visit, Listing(wanted, window): Listing<Wanted, String>
     let unwell: i64 = statuses.iter().filter(|(status, _)| tone(status) == "bad").map(|(_, count)| count).sum();
     let title = match unwell {
         0 => "No open incidents".into(),
-        1 => "1 thing needs attention".into(),
-        _ => format!("{} things need attention", number(unwell)),
+        _ => text::plural(number(unwell), "open incident"),
     };
     let content = html! {
         div #overview data-refresh data-live {
             div.title {
                 h1 { (title) }
                 nav.tallies aria-label="By status" {
+                    @if !visit.parameter("status").is_empty() { a href="./" { "All" } }
                     @for (status, count) in &statuses {
-                        a.badge.(tone(status)) href=(address("", [("status", status.as_str())])) { (number(*count)) " " (status) }
+                        a.badge.(tone(status)) href=(address("", [("status", status.as_str())]))
+                            aria-current=[(filter.status.as_ref() == Some(status)).then_some("true")] {
+                            (number(*count)) " " (status)
+                        }
                     }
                 }
             }
@@ -98,7 +103,7 @@ fn list(visit: &Visit, of_type: Type, page: &Page<Subject>, runs: &HashMap<i64, 
                 td.time data-label="Due" { (visit.relative(due_at(subject))) }
                 td.latest {
                     @if has_runs { (charts::strip(runs.get(&subject.id).map_or(&[], Vec::as_slice))) }
-                    @else if subject.last_seen_at().is_some() { (line(&subject.state.check.value.show(visit.config.zone()))) }
+                    @else { (value(visit, subject)) }
                 }
             }
         }

@@ -84,8 +84,8 @@ impl Visit {
     pub fn relative(&self, time: impl Into<Option<Time>>) -> Markup {
         let Some(time) = time.into() else { return html! { span.quiet { "–" } } };
         let distance = (self.now - time).max(time - self.now);
-        let step = [Span::hours(1), Span::mins(1)].into_iter().zip([Span::days(1), Span::mins(1)]);
-        let step = step.filter(|(_, from)| distance >= *from).map(|(step, _)| step).next().unwrap_or(Span::secs(1));
+        let steps = [(Span::days(1), Span::hours(1)), (Span::mins(1), Span::mins(1))];
+        let step = steps.into_iter().find(|(from, _)| distance >= *from).map_or(Span::secs(1), |(_, step)| step);
         let rounded = step * (distance.0 / step.0);
         html! {
             time datetime=(time) title=(self.config.zone().show(time)) {
@@ -132,7 +132,8 @@ impl Visit {
 
     /// A form that narrows this list by `fields`, and keeps its status.
     pub fn filters(&self, fields: Markup) -> Markup {
-        let (status, cleared) = (self.parameter("status"), address(&self.path, []));
+        let status = self.parameter("status");
+        let cleared = address(&self.path, [("status", status.as_str())]);
         html! {
             form.row.filters role="search" action=(cleared) {
                 input type="hidden" name="status" value=(status);

@@ -26,7 +26,7 @@ pub async fn list(visit: &Visit, db: &mut Db, monitor: &Subject, filter: &Filter
                 td.status { (badge(verdict(run))) }
                 td.time { (visit.exact(run.ended_at)) }
                 td.time { @if let Some(ms) = run.duration_ms { (Span(ms).rough()) } }
-                td.report { (report(run)) @if let Some(whole) = &run.log { (log(visit, run.id, whole, alone)) } }
+                td.report { @if let Some(whole) = &run.log { (log(visit, run, whole, alone)) } @else { (report(run)) } }
             }
         }
     };
@@ -52,15 +52,15 @@ fn report(run: &Run) -> String {
     figures.chain(run.rid.iter().map(|rid| format!("run {}", line(rid)))).collect::<Vec<_>>().join(", ")
 }
 
-fn log(visit: &Visit, run: i64, whole: &str, alone: bool) -> Markup {
+fn log(visit: &Visit, run: &Run, whole: &str, alone: bool) -> Markup {
     let shown = if alone { whole } else { text::tail(whole, LOG_SHOWN) };
     html! {
         details open[alone] {
-            summary { "Log" }
+            summary { "Log " span { (report(run)) } }
             @if shown.len() < whole.len() {
                 p.quiet {
                     "This is its end. "
-                    a href={ (visit.with(&[("cursor", &run.to_string()), ("limit", "1")])) "#runs" } { "Show all of it" }
+                    a href={ (visit.with(&[("cursor", &run.id.to_string()), ("limit", "1")])) "#runs" } { "Show all of it" }
                 }
             }
             pre tabindex="0" { (shown) }

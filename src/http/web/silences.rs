@@ -53,10 +53,12 @@ pub async fn of(visit: &Visit, db: &mut Db, subject: &Subject) -> Result<Markup>
 
 fn start(visit: &Visit, what: Markup) -> Markup {
     html! {
-        form.row.silence method="post" action="silences" {
+        form.row method="post" action="silences" {
             (form::back(visit)) (what)
-            select name="for" aria-label="For how long" { @for length in LENGTHS { option { (length) } } }
-            input name="reason" placeholder="Reason (optional)" aria-label="Reason" maxlength="1000";
+            select name="for" aria-label="For how long" {
+                @for length in LENGTHS { option value=(length) { "For " (length) } }
+            }
+            input name="reason" placeholder="Reason" aria-label="Reason" maxlength="1000";
             button { "Silence" }
         }
     }

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     domain::{
+        check::Value,
         name::Name,
         subject::{Origin, Subject, Type},
         time::{Span, Time},
@@ -28,7 +29,7 @@ const LATEST: i64 = 5;
 
 pub fn schedule(subject: &Subject) -> String {
     match subject.rules.expiry {
-        Some(expiry) => format!("credential, with a warning {} ahead", expiry.warn),
+        Some(expiry) => format!("credential, warns {} ahead", expiry.warn),
         None => subject.rules.schedule.describe(),
     }
 }
@@ -36,6 +37,15 @@ pub fn schedule(subject: &Subject) -> String {
 pub fn due_at(subject: &Subject) -> Option<Time> {
     let next_check = || subject.rules.schedule.next(subject.state.check.checked_at?);
     subject.state.monitor.due_at.or(subject.rules.expiry.map(|expiry| expiry.at)).or_else(next_check)
+}
+
+/// What a check last read, or nothing.
+pub fn value(visit: &Visit, subject: &Subject) -> Markup {
+    match &subject.state.check.value {
+        Value::Nothing => html! {},
+        Value::Time(time) => visit.relative(*time),
+        value => html! { (line(&value.show(visit.config.zone()))) },
+    }
 }
 
 pub fn tags(subject: &Subject) -> Markup {
@@ -56,7 +66,7 @@ pub async fn show(
             (badge(if subject.is_watched() { subject.status() } else { "not watched" }))
             span { (tags(&subject)) }
         }
-        @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, &subject, incident)) }
+        @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, incident)) }
         @if subject.is_watched() {
             (facts(&visit, &subject))
         } @else {
@@ -84,7 +94,7 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
             (fact("Schedule", schedule(subject)))
             (fact("Last run", visit.when(monitor.last_run_at)))
             @if monitor.last_success_at != monitor.last_run_at { (fact("Last good run", visit.when(monitor.last_success_at))) }
-            @if check.checked_at.is_some() { (fact("Value", line(&check.value.show(visit.config.zone())))) }
+            (fact("Value", value(visit, subject)))
             (fact("Checked", visit.when(check.checked_at)))
             (fact("Due", visit.when(due_at(subject))))
             (fact("Deadline", visit.when(monitor.deadline_at(&subject.rules))))
@@ -106,12 +116,12 @@ async fn latest(visit: &Visit, db: &mut Db, subject: &Subject) -> Result<Markup>
     // A monitor and a check may share a slug.
     errors.retain(|error| error.subject_id == subject.id);
     letters.retain(|letter| letter.subject_id == subject.id);
-    incidents.retain(|incident| incident.subject_id == subject.id);
+    incidents.retain(|incident| incident.subject_id == subject.id && incident.resolved_at.is_some());
     Ok(html! {
         @if !errors.is_empty() { (heading("Errors", all("errors", "workflow"))) (errors::rows(visit, &errors)) }
         @if !letters.is_empty() {
             (heading("Dead letters", all("dead-letters", "workflow"))) (letters::rows(visit, &letters, false))
         }
-        @if !incidents.is_empty() { (heading("Incidents", all("incidents", "subject"))) (incidents::rows(visit, &incidents)) }
+        @if !incidents.is_empty() { (heading("Past incidents", all("incidents", "subject"))) (incidents::rows(visit, &incidents)) }
     })
 }

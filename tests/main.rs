@@ -22,6 +22,7 @@ mod keys;
 mod letters;
 mod metrics;
 mod monitors;
+mod n8n;
 mod peers;
 mod pings;
 mod replay;

@@ -14,6 +14,12 @@ use crate::{
 
 pub async fn run(Context { place, .. }: &Context) -> Result<()> {
     daemon::logs::init();
+    // A panic in any task ends the process, for systemd to restart: a half-alive watchdog is the worst kind.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     daemon::run(place, |app, address| greet(place, &app.config(), address)).await
 }
 

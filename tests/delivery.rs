@@ -198,6 +198,15 @@ async fn mending_the_configuration_delivers_what_was_waiting_in_order() {
 }
 
 #[tokio::test]
+async fn email_that_is_added_while_slack_is_down_stands_in_for_what_was_waiting() {
+    let world = failing(Sqlite, "", Answer::new(503, "")).await;
+    world.pass("5m").await;
+    world.reload(&format!("{EMAIL}[[monitor]]\nname = 'Job'")).await;
+    world.pass("30s").await;
+    assert_eq!(world.setup.smtp.mails()[0].subject, "[flowwatch] Job failed");
+}
+
+#[tokio::test]
 async fn one_email_stands_in_for_any_chat_that_fails_and_cancels_only_its_copy() {
     let discord = Fake::answering(503, "down").await;
     let world =

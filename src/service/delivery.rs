@@ -50,7 +50,7 @@ pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored
 
 /// Gives the alerts that nobody has a copy for each destination that is configured now, and for no other.
 pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<()> {
-    tx.retry_refused().await?;
+    tx.start_copies_afresh().await?;
     for gone in tx.busy_destinations(now).await?.iter().filter(|name| !config.routes.destinations.contains_key(*name)) {
         tx.cancel_destination(gone).await?;
     }

@@ -106,11 +106,11 @@ impl Tx {
         self.execute(sql, args![destination]).await.map(drop)
     }
 
-    /// Has refused copies tried again at once, since their address may have been mended.
-    pub async fn retry_refused(&mut self) -> Result<()> {
-        self.execute("UPDATE delivery SET not_before = 0 WHERE state = 'pending' AND not_before > 0", args![])
-            .await
-            .map(drop)
+    /// For a new configuration: a refused copy's address may be mended, and a chat's may have a new fallback.
+    pub async fn start_copies_afresh(&mut self) -> Result<()> {
+        let sql = "UPDATE delivery SET not_before = 0, committed = (committed AND role <> 'chat')
+            WHERE state = 'pending' AND (not_before > 0 OR committed)";
+        self.execute(sql, args![]).await.map(drop)
     }
 
     /// Cancels the remaining copies of alerts that someone had by `delivered_by`.

@@ -30,13 +30,13 @@ impl Backend {
 /// Runs statements on a connection of their own.
 pub async fn execute(url: &str, sql: &str) {
     let sql = raw_sql(AssertSqlSafe(sql));
-    match url.split(':').next().unwrap() {
-        "sqlite" => {
-            drop(sql.execute(&mut SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap()).await.unwrap())
-        }
-        "mysql" => drop(sql.execute(&mut MySqlConnection::connect(url).await.unwrap()).await.unwrap()),
-        _ => drop(sql.execute(&mut PgConnection::connect(url).await.unwrap()).await.unwrap()),
-    }
+    let file = format!("{url}?mode=rwc");
+    let done = match url.split(':').next().unwrap() {
+        "sqlite" => sql.execute(&mut SqliteConnection::connect(&file).await.unwrap()).await.map(drop),
+        "mysql" => sql.execute(&mut MySqlConnection::connect(url).await.unwrap()).await.map(drop),
+        _ => sql.execute(&mut PgConnection::connect(url).await.unwrap()).await.map(drop),
+    };
+    done.unwrap();
 }
 
 /// The answer to a query for one number, on SQLite or PostgreSQL.

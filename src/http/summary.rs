@@ -71,10 +71,23 @@ impl<'a> Summary<'a> {
         let object = Some(text.trim()).filter(|text| text.starts_with('{')).and_then(|text| Json::parse(text).ok());
         let understood = match object {
             Some(object) => self.object(object),
+            None if text.trim_start().starts_with('{') => {
+                self.failures_in_broken(&text);
+                false
+            }
             None => is_form && self.form(text.trim()),
         };
         if !understood {
             self.log(&text);
+        }
+    }
+
+    /// A summary that is not quite JSON, as with Python's NaN or a comma too many, is a log. Its failures still count.
+    fn failures_in_broken(&mut self, text: &str) {
+        let is_json_lines = matches!(serde_json::Deserializer::from_str(text).into_iter::<Json>().next(), Some(Ok(_)));
+        let value = text.split_once("\"failed\":").and_then(|(_, rest)| rest.split([',', '}']).next());
+        if let Some(value) = value.filter(|value| !is_json_lines && Count::read(value).number() > Some(0)) {
+            self.count("failed", value);
         }
     }
 

@@ -11,11 +11,13 @@ use flowwatch::{
     },
 };
 use reqwest::Method;
+use serde_json::{Value, json};
 
 use super::rounds;
 use crate::support::{
     client::Reply,
     database::Backend::Sqlite,
+    fake::Answer,
     setup::{ADMIN, INGEST, Setup},
     time,
     world::{START, World},
@@ -128,6 +130,61 @@ on_both! {
     }
 }
 
+#[tokio::test]
+async fn failures_count_in_a_summary_that_is_not_quite_json() {
+    let world = World::start(Sqlite, "[[monitor]]\nname = 'job'").await;
+    for (body, status) in [
+        (r#"{"errors": [{"payload": NaN}], "failed": 2}"#, "count"),
+        ("{\"failed\": 2}\n{\"level\": \"info\"}", "ok"),
+        (r#"{"total": 5, "failed":1,}"#, "count"),
+        (r#"{"total": 5, "failed": 0,}"#, "ok"),
+    ] {
+        world.try_ping("job", body).await.ok();
+        assert_eq!(world.status("monitors/job").await, status, "{body}");
+        assert_eq!(world.list("monitors/job/runs").await[0]["log"], body);
+    }
+}
+
+#[tokio::test]
+async fn a_cell_that_may_mean_urgent_is_not_read_as_no() {
+    let world = World::start(Sqlite, "").await;
+    let sheet = world.setup.write("letters.csv", "Workflow;Urgent\norders;WAHR\n");
+    assert_has!(world.cli(&["dlq", "import", sheet.to_str().unwrap()]).await.failed(), "row 2", "WAHR", "yes or no");
+}
+
+#[tokio::test]
+async fn a_workflow_with_any_schedule_becomes_a_monitor() {
+    let rule = |rule| {
+        format!(r#""type": "n8n-nodes-base.scheduleTrigger", "parameters": {{"rule": {{"interval": [{{{rule}}}]}}}}"#)
+    };
+    let triggers = [
+        rule(r#""field": "cronExpression", "expression": "0 */5 1-3,7 * JAN MON""#),
+        rule(r#""field": "seconds", "secondsInterval": 45}, {"field": "minutes", "minutesInterval": 7"#),
+        rule(r#""field": "hours", "hoursInterval": 5, "triggerAtMinute": 30}, {"daysInterval": 3, "triggerAtHour": 2"#),
+        rule(r#""field": "weeks", "weeksInterval": 2, "triggerAtDay": [1, 5], "triggerAtHour": 9"#),
+        rule(r#""field": "months", "monthsInterval": 3, "triggerAtDayOfMonth": 31"#),
+        r#""type": "n8n-nodes-base.interval", "parameters": {"interval": 5, "unit": "hours"}"#.into(),
+        r#""type": "n8n-nodes-base.cron", "parameters": {"triggerTimes": {"item": [{"mode": "everyX", "value": 2, "unit": "hours"},
+            {"mode": "everyMonth", "dayOfMonth": 30, "hour": 1, "minute": 5}]}}"#.into(),
+    ];
+    let triggers = triggers.each_ref().map(String::as_str);
+    let workflow = |(id, node): (usize, String)| {
+        let nodes: Value = serde_json::from_str(&format!(r#"[{{"name": "T", {node}}}]"#)).ok()?;
+        Some(json!({"id": id.to_string(), "name": format!("flow {id}"), "active": true, "nodes": nodes}))
+    };
+    let workflows: Vec<_> = damaged_text(&triggers, 1000).enumerate().filter_map(workflow).collect();
+    let setup =
+        Setup::new(Sqlite, "[[n8n]]\nname = 'n8n'\nurl = '${TARGET}'\napi_key = 'key'\ntimezone = 'Asia/Kolkata'")
+            .await;
+    let count = workflows.len();
+    setup.target.behave(move |seen| {
+        Answer::new(200, json!({"data": if seen.path.contains("/workflows?") { &workflows[..] } else { &[] }}))
+    });
+    let world = World::start_at(setup, time(START)).await;
+    world.pass("1m").await;
+    assert_eq!(world.list("monitors").await.len(), count, "{:#?}", world.list("incidents").await.first());
+}
+
 #[test]
 fn a_time_or_duration_that_is_read_is_written_so_that_it_reads_the_same() {
     let samples =
@@ -135,7 +192,7 @@ fn a_time_or_duration_that_is_read_is_written_so_that_it_reads_the_same() {
     let zone: Zone = "Pacific/Apia".parse().unwrap();
     for text in damaged_text(&samples, 5000) {
         if let Some(time) = Time::read(&text, &zone) {
-            assert_eq!(serde_json::from_value::<Time>(serde_json::json!(time)).ok(), Some(time), "{text:?}");
+            assert_eq!(serde_json::from_value::<Time>(json!(time)).ok(), Some(time), "{text:?}");
             assert!(!zone.show(time).is_empty());
         }
         if let Ok(span) = text.parse::<Span>() {

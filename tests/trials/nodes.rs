@@ -7,9 +7,9 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{WEBHOOK, hears, received, times_told};
-use crate::support::{database::Backend, eventually, process::Process, setup::Setup};
+use crate::support::{database::Backend, eventually, fake::Answer, process::Process, setup::Setup};
 
-/// The seconds between two slots of the check and of the digest.
+/// The seconds between two slots of the check, the digest and the poll.
 const SLOT: u64 = 3;
 
 fn leads(node: &Process) -> bool {
@@ -26,7 +26,7 @@ async fn take_leader(nodes: &mut Vec<Process>, after: &str) -> Process {
 }
 
 fn requests(setup: &Setup, path: &str) -> usize {
-    setup.target.seen().iter().filter(|seen| seen.path == path).count()
+    setup.target.seen().iter().filter(|seen| seen.path.starts_with(path)).count()
 }
 
 /// Gives each node a failure and a letter, and waits for all that must follow, and for more checks.
@@ -52,15 +52,18 @@ async fn everything_happens_once_whichever_node_leads() {
     let config = format!(
         "{WEBHOOK}[digest]\ncron = '*/{SLOT} * * * * *'
         [[check]]\nname = 'api'\ncron = '*/{SLOT} * * * * *'\nhttp.url = '${{TARGET}}/check'
+        [[n8n]]\nname = 'n8n'\nurl = '${{TARGET}}'\napi_key = 'key'\nevery = '{SLOT}s'
         [[replay]]\nworkflow = 'orders'\nurl = '${{TARGET}}/replay'\nauto = ['transient']\nbackoff = '1s'"
     );
     let (setup, began) = (Setup::new(Backend::Postgres, &config).await, Instant::now());
+    setup.target.always(Answer::new(200, json!({"data": []})));
+    let polls = || requests(&setup, "/api/v1/workflows");
     let digests = || received(&setup.target).iter().filter(|alert| alert["kind"] == "digest").count();
     let mut nodes = join_all([(); 3].map(|()| Process::run(setup.folder.path()))).await;
     let first = take_leader(&mut nodes, "the start").await;
     let mut names = work(&setup, &[&first, &nodes[0], &nodes[1]], "together").await;
     let slots = (began.elapsed().as_secs() / SLOT + 1) as usize;
-    assert!(requests(&setup, "/check") <= slots && (1..=slots).contains(&digests()));
+    assert!(requests(&setup, "/check") <= slots && (1..=slots).contains(&digests()) && (1..=slots).contains(&polls()));
 
     first.signal(Signal::STOP);
     let mut second = take_leader(&mut nodes, "a freeze").await;
@@ -83,5 +86,9 @@ async fn everything_happens_once_whichever_node_leads() {
     }
     let slots = (began.elapsed().as_secs() / SLOT + 1) as usize;
     assert!(requests(&setup, "/check") <= slots && digests() <= slots);
+    // A node polls as it takes over.
+    assert!(polls() <= slots + 3);
+    let titles: Vec<_> = received(&setup.target).into_iter().filter(|alert| alert["subject"] == "n8n").collect();
+    assert_eq!(titles.len(), 1, "one summary of the first poll: {titles:?}");
     assert!(received(&setup.target).iter().all(|alert| alert["kind"] != "database"));
 }

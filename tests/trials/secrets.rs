@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use reqwest::Method;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::free_address;
 use crate::support::{
@@ -63,6 +63,7 @@ fn failing(way: &str, host: &str, closed: &str) -> String {
         discord.webhook_url = '{url}/hooks/1/{m}-discord'
         telegram = {{ token = '123:{m}-telegram', chat_id = 1, api_url = '{url}' }}
         webhook = {{ url = '{url}/{m}-webhook', secret = 'whsec_{m}AAA' }}
+        [[n8n]]\nname = '{way}-n8n'\nurl = 'http://user:{m}-proxy@{host}/{way}'\napi_key = '{m}-n8n-key-0123456789'\nevery = '1s'
         [[replay]]\nworkflow = '{way}-letters'\nurl = '{url}/in?k={m}-replay'\ntimeout = '1s'
         headers.Authorization = 'Bearer {m}-replay-token'\n",
         checks.concat()
@@ -110,7 +111,9 @@ async fn no_secret_is_shown_or_stored_however_things_fail() {
         shown.push(agent.call(Method::POST, &format!("dead-letters/{id}/replay"), "").await.text);
         shown.push(agent.get(&format!("dead-letters/{id}")).await.to_string());
     }
-    let failed = async || agent.list("checks").await.iter().all(|check| check["status"] == "unreachable").then_some(());
+    // Three polls that hang take a minute and a half.
+    let has_failed = |check: &Value| check["status"] == "unreachable" || check["name"] == "hangs-n8n";
+    let failed = async || agent.list("checks").await.iter().all(has_failed).then_some(());
     eventually("every check to fail", failed).await;
     agent.post("digest", "").await;
     for way in WAYS {
@@ -147,6 +150,7 @@ async fn no_secret_is_shown_or_stored_however_things_fail() {
         "check 401-login",
         "check 200-query",
         "dlq export",
+        "n8n audit --instance 500-n8n",
     ];
     let ran = commands.map(async |line| Ran::of(&mut command(&line.split(' ').collect::<Vec<_>>())).await);
     for ran in futures_util::future::join_all(ran).await {

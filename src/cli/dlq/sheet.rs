@@ -167,7 +167,11 @@ fn value(name: &str, cell: &str, dates: &Dates) -> Result<String, String> {
             let status = STATUSES.iter().find(|(_, words)| words.split(' ').any(|word| word == letters_of(cell)));
             json!(status.ok_or("is not one of waiting, uncertain, resolved, abandoned")?.0)
         }
-        "urgent" => json!(matches!(letters_of(cell).as_str(), "true" | "yes" | "1" | "x")),
+        "urgent" => match cell.to_lowercase().as_str() {
+            "true" | "yes" | "y" | "1" | "x" => json!(true),
+            "false" | "no" | "n" | "0" | "-" => json!(false),
+            _ => return Err("is not yes or no".into()),
+        },
         "retry_count" | "http_status" => {
             let whole = cell
                 .split_once(['.', ','])

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::free_address;
 use crate::support::{
-    client::Reply,
+    client::{Client, Reply},
     database::Backend::Sqlite,
     eventually,
     fake::{Answer, Fake, Seen},
@@ -68,6 +68,26 @@ fn failing(way: &str, host: &str, closed: &str) -> String {
         headers.Authorization = 'Bearer {m}-replay-token'\n",
         checks.concat()
     )
+}
+
+/// Every page that links lead to from the first, without their filters.
+async fn dashboard(agent: &Client) -> Vec<String> {
+    let login =
+        Reply::of(agent.request(Method::POST, "/login").header("origin", &agent.url).body(format!("token={ADMIN}")))
+            .await;
+    let cookie = login.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let link = regex::Regex::new(r#"href="(?:\.+/)*([a-z][a-z0-9/-]*)[?"]"#).unwrap();
+    let (mut paths, mut pages) = (vec![String::new()], Vec::new());
+    while let Some(path) = paths.get(pages.len()) {
+        let page = Reply::of(agent.request(Method::GET, &format!("/{path}")).header("cookie", cookie)).await;
+        assert_eq!(page.status, 200, "{path}");
+        for found in link.captures_iter(&page.text).map(|found| found[1].to_owned()) {
+            paths.extend((!paths.contains(&found)).then_some(found));
+        }
+        pages.push(page.text);
+    }
+    assert_has!(paths.join(" "), "monitors/job", "checks/401-login", "errors/1", "dead-letters/1", "alerts");
+    pages
 }
 
 #[tokio::test]
@@ -141,6 +161,7 @@ async fn no_secret_is_shown_or_stored_however_things_fail() {
     for path in lists.map(|list| format!("/api/v1/{list}")).into_iter().chain(pages.map(|page| format!("/{page}"))) {
         shown.push(Reply::of(agent.request(Method::GET, &path).bearer_auth(ADMIN)).await.text);
     }
+    shown.extend(dashboard(&agent).await);
     let commands = [
         "validate",
         "status",

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
 use super::Context;
@@ -21,6 +21,7 @@ pub struct Args {
 
 pub async fn run(context: &Context, Args { name }: Args) -> Result<ExitCode> {
     let (config, clock) = (Config::load(&context.place)?, Clock::system());
+    ensure!(config.instance(&name).is_none(), "{name} is an n8n instance; try it with flowwatch n8n audit");
     let checks = || config.subjects.iter().filter(|each| each.of_type == Type::Check);
     let Reading { value, verdict } = match config.checks.get(name.slug()) {
         Some(check) => check.probe.run(&Lanes::default(), &clock, &config.masker, config.zone()).await,

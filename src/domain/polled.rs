@@ -70,12 +70,13 @@ impl Subject {
         Some(format!("{} failed in one run{first}", text::plural(items, "item")))
     }
 
-    /// Its trigger started a run at `at`. n8n is never early, so that meets every slot up to then.
+    /// Its trigger started a run at `at`. That meets every slot up to then.
     pub fn triggered(&mut self, at: Time) {
         let polled = self.polled();
         if polled.triggered_at < Some(at) {
             (polled.triggered_at, polled.overdue) = (Some(at), false);
-            self.state.monitor.due_at = self.state.monitor.due_at.max(self.rules.schedule.next(at));
+            let schedule = &self.rules.schedule;
+            self.state.monitor.due_at = self.state.monitor.due_at.max(schedule.next(at + schedule.early()));
         }
     }
 

@@ -251,6 +251,9 @@ impl Subject {
     /// Pulls in whatever lies ahead only because the clock was set back to `now`.
     pub fn rewind(&mut self, now: Time) {
         self.state.monitor.rewind(&self.rules, now);
+        if let Some(polled) = &mut self.state.polled {
+            (polled.triggered_at, polled.sampled_at) = (polled.triggered_at.min(Some(now)), None);
+        }
         self.state.told.rewind(now);
     }
 }

@@ -52,7 +52,8 @@ pub async fn audit(
     wanted: impl Fn(&Workflow) -> bool,
     now: Time,
 ) -> Result<Vec<Audited>> {
-    let (workflows, history) = (client.workflows().await?, History::fetch(client, now).await?);
+    let workflows = client.workflows().await?;
+    let history = History::fetch(client, &workflows, now).await?;
     let zone = match zone {
         Some(zone) => Some(zone.clone()),
         None => history::learn_zone(client, &history.listed, &workflows).await?,
@@ -81,7 +82,7 @@ pub async fn audit(
             name: workflow.name.to_string(),
             url: client.api.workflow_url(&workflow.id),
             schedule: if triggers.invalid.is_some() { "invalid".into() } else { schedule },
-            last_scheduled_run_at: history.of(workflow).triggered_at,
+            last_scheduled_run_at: history.of(workflow).triggered_at.filter(|_| !triggers.is_event_driven()),
             findings,
         });
     }
@@ -131,11 +132,9 @@ fn settings_and_nodes(workflow: &Workflow) -> impl Iterator<Item = Finding> {
     };
     // With an error output, Retry On Fail looks only at the first item, and sends the good ones again.
     let no_retry = named(|node| {
-        node.kind() == "httpRequest"
-            && node.retry_on_fail != Some(true)
-            && node.on_error() != OnError::ContinueErrorOutput
+        node.kind() == "httpRequest" && !node.retry_on_fail && node.on_error != OnError::ContinueErrorOutput
     });
-    let loose = named(|node| node.on_error() == OnError::ContinueErrorOutput && !node.has_second_branch);
+    let loose = named(|node| node.on_error == OnError::ContinueErrorOutput && !node.has_second_branch);
     [
         (workflow.settings.saves_successes == Some(false)).then(|| {
             let fix = "Save successful production executions in its settings, or add the heartbeat node.";

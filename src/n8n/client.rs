@@ -181,8 +181,10 @@ impl Client<'_> {
     /// such execution must not hold up all the others.
     pub async fn run_data(&self, id: u64) -> Result<Option<String>> {
         match self.get(&["executions", &id.to_string()], &[("includeData", "true")], MAX_RUN_DATA).await {
-            Ok(reply) if reply.cut || is_refusal(&reply, &[404, 500]) => Ok(None),
-            Err(Fault::TimedOut(_)) => Ok(None),
+            Ok(reply) if reply.cut || is_refusal(&reply, &[404]) => Ok(None),
+            // The fault is this execution's only if n8n still answers without the data.
+            Ok(reply) if is_refusal(&reply, &[500]) => self.execution(id).await.map(|_| None),
+            Err(Fault::TimedOut(_)) => self.execution(id).await.map(|_| None),
             reply => Ok(String::from_utf8(self.body(reply, "execution:read")?).ok()),
         }
     }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Deserializer, de::Error};
 
+use super::timing::Triggers;
 use crate::domain::{
     json::{Json, word},
     time::Time,
@@ -73,8 +74,15 @@ impl Execution {
         self.stopped_at.or(self.started_at)
     }
 
-    /// When its trigger fired, if that is what started it. One that is still queued counts as of `now`.
-    pub fn triggered_at(&self, now: Time) -> Option<Time> {
-        (self.mode == Mode::Trigger).then(|| self.began_at().unwrap_or(now))
+    /// A polling trigger could not read its source, so nothing ran.
+    pub fn is_failed_poll(&self) -> bool {
+        self.mode == Mode::Trigger && self.status == Status::Error && self.started_at.is_none()
+    }
+
+    /// When the workflow's trigger fired, if that is what started it. Where there is a schedule, a webhook's
+    /// run says nothing of that. One that is still queued counts as of `now`.
+    pub fn triggered_at(&self, triggers: &Triggers, now: Time) -> Option<Time> {
+        let by_trigger = self.mode == Mode::Trigger || (self.mode == Mode::Other && triggers.is_event_driven());
+        (by_trigger && !self.is_failed_poll()).then(|| self.began_at().unwrap_or(now))
     }
 }

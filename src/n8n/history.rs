@@ -36,13 +36,14 @@ pub struct Past {
 }
 
 impl History {
-    pub async fn fetch(client: &Client<'_>, now: Time) -> Result<History> {
+    pub async fn fetch(client: &Client<'_>, workflows: &BTreeMap<String, Workflow>, now: Time) -> Result<History> {
         let running = client.executions(Some("running"), 0, KEPT).await?;
         let listed = client.executions(None, 0, KEPT).await?;
         let mut past = HashMap::<String, Past>::new();
         for each in running.iter().chain(&listed).filter(|each| each.mode != Mode::Manual) {
+            let Some(workflow) = workflows.get(&each.workflow_id) else { continue };
             let past = past.entry(each.workflow_id.clone()).or_default();
-            past.triggered_at = past.triggered_at.max(each.triggered_at(now));
+            past.triggered_at = past.triggered_at.max(each.triggered_at(&workflow.triggers, now));
             match each.status {
                 Status::Success => past.succeeded_at = past.succeeded_at.max(each.ended_at()),
                 Status::Error | Status::Crashed => past.failed_at = past.failed_at.max(each.ended_at()),

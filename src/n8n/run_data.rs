@@ -114,10 +114,10 @@ impl<'a> RunData<'a> {
         }
         let node = self.nodes.iter().find(|node| node.name == name).ok_or("the workflow has no node of this name")?;
         let is_filler = |items: &[Json]| {
-            node.always_output_data == Some(true)
+            node.always_output_data
                 && matches!(items, [only] if only.get("json").is_none_or(|json| read::<Value>(Some(json)) == serde_json::json!({})))
         };
-        let is_good = |item: &&Json| node.on_error() != OnError::ContinueRegularOutput || error_of(**item).is_none();
+        let is_good = |item: &&Json| node.on_error != OnError::ContinueRegularOutput || error_of(**item).is_none();
         // A node that fails as a whole passes its input on as if it were its output.
         let outputs = self.passes.get(name).into_iter().flatten().filter(|pass| pass.error.is_none());
         Ok(outputs.map(|pass| pass.output(0)).filter(|items| !is_filler(items)).flatten().filter(is_good).count())
@@ -126,7 +126,7 @@ impl<'a> RunData<'a> {
     /// The items that failed in nodes which are set to carry on.
     pub fn failed_items(&self) -> Vec<FailedItem<'_>> {
         let mut failed = Vec::new();
-        for node in self.nodes.iter().filter(|node| node.on_error() != OnError::StopWorkflow) {
+        for node in self.nodes.iter().filter(|node| node.on_error != OnError::StopWorkflow) {
             for pass in self.passes.get(&node.name).into_iter().flatten() {
                 let (inputs, outputs) = (self.input_of(pass), pass.outputs().len());
                 let item = |error, input: Option<&Json<'a>>| FailedItem {
@@ -136,7 +136,7 @@ impl<'a> RunData<'a> {
                 };
                 let paired =
                     |output: &Json<'a>| item(error_of(*output), paired_index(*output).and_then(|at| inputs.get(at)));
-                match node.on_error() {
+                match node.on_error {
                     _ if pass.error.is_some() => {
                         failed.extend(inputs.iter().map(|input| item(pass.error, Some(input))))
                     }
@@ -186,8 +186,7 @@ impl<'a> RunData<'a> {
             (_, Some(_)) => None,
         };
         let given = Given { node: self.last_node.clone(), message: message.map(String::from), http_status: None };
-        let is_poll = execution.mode == Mode::Trigger && execution.started_at.is_none();
-        let id = self.error.filter(|_| is_poll).and_then(failure::failed_poll_id);
+        let id = self.error.filter(|_| execution.is_failed_poll()).and_then(failure::failed_poll_id);
         Some(Failure {
             workflow: workflow.clone(),
             workflow_id: Some(execution.workflow_id.clone()),

@@ -60,6 +60,10 @@ impl Triggers {
         triggers
     }
 
+    pub fn is_event_driven(&self) -> bool {
+        self.calendars.is_empty() && self.within.is_none() && !self.has_expression
+    }
+
     /// The schedule in the workflow's `zone`, or why there is one that cannot be known.
     pub fn schedule(&self, zone: Option<&Zone>) -> Result<Schedule, &'static str> {
         let (mut parts, mut within) = (Vec::new(), self.within);
@@ -85,13 +89,10 @@ impl Triggers {
 }
 
 fn rules_of(node: &Node) -> Vec<Read<Rule>> {
-    let Some(raw) =
-        node.parameters.as_ref().map(|raw| raw.get()).or(Some("{}")).filter(|raw| {
-            matches!(node.kind(), "scheduleTrigger" | "cron" | "interval") || raw.contains("\"pollTimes\"")
-        })
-    else {
+    let raw = node.parameters.as_str();
+    if !matches!(node.kind(), "scheduleTrigger" | "cron" | "interval") && !raw.contains("\"pollTimes\"") {
         return Vec::new();
-    };
+    }
     let parameters: Value = serde_json::from_str(raw).unwrap_or_default();
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let rules: Vec<_> = match node.kind() {

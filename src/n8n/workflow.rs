@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::{execution::text_id, timing::Triggers};
 use crate::domain::{
+    json::{Json, word},
     name::{MAX_NAME, Name},
     text,
     time::{Time, Zone},
@@ -59,44 +60,60 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OnError {
     ContinueRegularOutput,
     ContinueErrorOutput,
-    #[serde(other)]
     StopWorkflow,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,
-    #[serde(rename = "type")]
     of_type: String,
     pub type_version: Option<f64>,
-    disabled: Option<bool>,
-    on_error: Option<OnError>,
-    continue_on_fail: Option<bool>,
-    pub retry_on_fail: Option<bool>,
-    pub always_output_data: Option<bool>,
-    /// Dropped once the triggers are read, since they can hold credentials.
-    pub(super) parameters: Option<Box<RawValue>>,
+    disabled: bool,
+    pub on_error: OnError,
+    pub retry_on_fail: bool,
+    pub always_output_data: bool,
+    /// As JSON. Dropped once the triggers are read, since they can hold credentials.
+    pub(super) parameters: String,
     /// Whether anything follows one of its outputs but the first.
-    #[serde(skip)]
     pub has_second_branch: bool,
+}
+
+/// The editor imports whatever it is given, and one odd node must not hide every workflow.
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Node, D::Error> {
+        let node = Json::deserialize(from)?;
+        let [name, of_type, version, on_error, parameters] =
+            node.members(["name", "type", "typeVersion", "onError", "parameters"]);
+        let flags = node.members(["disabled", "continueOnFail", "retryOnFail", "alwaysOutputData"]);
+        let [disabled, continues, retry_on_fail, always_output_data] =
+            flags.map(|flag| flag.is_some_and(|flag| flag.raw() == "true"));
+        Ok(Node {
+            name: name.map(|name| name.text().into()).unwrap_or_default(),
+            of_type: word(of_type).unwrap_or_default(),
+            type_version: word(version).and_then(|version| version.parse().ok()),
+            disabled,
+            on_error: match word(on_error).as_deref() {
+                Some("continueErrorOutput") => OnError::ContinueErrorOutput,
+                Some("continueRegularOutput") => OnError::ContinueRegularOutput,
+                _ if continues => OnError::ContinueRegularOutput,
+                _ => OnError::StopWorkflow,
+            },
+            retry_on_fail,
+            always_output_data,
+            parameters: parameters.map(|json| json.raw().into()).unwrap_or_default(),
+            has_second_branch: false,
+        })
+    }
 }
 
 impl Node {
     /// The name of a built-in node's type.
     pub fn kind(&self) -> &str {
         self.of_type.strip_prefix("n8n-nodes-base.").unwrap_or_default()
-    }
-
-    pub fn on_error(&self) -> OnError {
-        let older =
-            if self.continue_on_fail == Some(true) { OnError::ContinueRegularOutput } else { OnError::StopWorkflow };
-        self.on_error.unwrap_or(older)
     }
 }
 
@@ -109,8 +126,7 @@ struct Listed {
     active: bool,
     is_archived: Option<bool>,
     updated_at: Option<Time>,
-    #[serde(default)]
-    tags: Vec<Tag>,
+    tags: Option<Vec<Tag>>,
     #[serde(default)]
     settings: Value,
     /// The draft's, where there is an `active_version`.
@@ -147,12 +163,12 @@ impl TryFrom<Listed> for Workflow {
             }
             None => (listed.nodes.unwrap_or_default(), listed.connections, listed.updated_at),
         };
-        nodes.retain(|node| node.disabled != Some(true));
+        nodes.retain(|node| !node.disabled);
         let triggers = Triggers::of(&nodes);
         for node in &mut nodes {
             let mut later_outputs = connections[&node.name]["main"].as_array().into_iter().flatten().skip(1);
             node.has_second_branch = later_outputs.any(|targets| targets.get(0).is_some());
-            node.parameters = None;
+            node.parameters = String::new();
         }
         Ok(Workflow {
             name: text::cut(listed.name.trim(), MAX_NAME).parse().or_else(|_| listed.id.parse())?,
@@ -160,7 +176,7 @@ impl TryFrom<Listed> for Workflow {
             active: listed.active,
             archived: listed.is_archived == Some(true),
             has_versions,
-            tags: listed.tags.into_iter().map(|tag| tag.name).collect(),
+            tags: listed.tags.into_iter().flatten().map(|tag| tag.name).collect(),
             settings: Settings::read(&listed.settings),
             triggers,
             nodes,
@@ -176,6 +192,6 @@ impl Workflow {
 
     /// Whether an item can fail in a run that stays green.
     pub fn can_swallow(&self) -> bool {
-        self.nodes.iter().any(|node| node.on_error() != OnError::StopWorkflow)
+        self.nodes.iter().any(|node| node.on_error != OnError::StopWorkflow)
     }
 }

@@ -4,7 +4,7 @@ use flowwatch::config::{Config, Place};
 use serde_json::{Value, json};
 
 use super::{at, cron, fake::N8n, sample, schedule, watch, webhook};
-use crate::support::{database::Backend::Sqlite, setup::Setup, world::World};
+use crate::support::{database::Backend::Sqlite, setup::Setup, visitor::Visitor, world::World};
 
 /// An instance whose `Sync` runs on the hour, and last did at 09:00.
 pub async fn hourly() -> N8n {
@@ -172,6 +172,14 @@ async fn what_cannot_be_judged_is_named_once_and_in_every_digest() {
         "Hourly sync is unwatched: its successes",
         "prod"
     );
+    let visitor = Visitor::admin(&world).await;
+    assert_has!(visitor.page("").await, "1 unwatched", "its successes are not saved", "checks/prod");
+    assert_has!(
+        visitor.page("monitors/hourly-sync").await,
+        "It cannot be judged: its successes",
+        "/workflow/r6A8lUpzbry9aIWM"
+    );
+    assert_has!(visitor.page("checks/prod").await, "Active workflows");
     world.ping("child/fail").await;
     world.pass("2s").await;
     world.told(&["Child failed"]).await;
@@ -210,6 +218,19 @@ async fn a_tuning_is_followed_by_id_and_one_that_matches_none_or_several_alerts_
     n8n.edit("w1", |workflow| workflow["name"] = "Renamed".into());
     world.polls_at("10:04", &[]).await;
     world.polls(&["CRM is late"]).await;
+}
+
+#[tokio::test]
+async fn an_event_driven_workflow_can_be_given_a_longest_silence() {
+    let n8n = N8n::start().await;
+    let odd = json!({"name": 7, "typeVersion": [1], "onError": false, "disabled": "no"});
+    n8n.publish("w1", "Hook", &[webhook(), odd]);
+    n8n.list(1, "w1", "webhook", "success", "01:00");
+    n8n.list(2, "w1", "webhook", "success", "08:00");
+    let (mut world, _) = watch(Sqlite, &n8n, "[[monitor]]\nname = 'Hook'\nn8n = {}\nevery = '4h'\ngrace = '0s'").await;
+    n8n.list(3, "w1", "webhook", "success", "12:00");
+    world.polls_at("15:59", &[]).await;
+    world.polls(&["Hook is late"]).await;
 }
 
 #[tokio::test]

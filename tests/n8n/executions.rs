@@ -134,7 +134,7 @@ async fn data_that_cannot_be_had_holds_nothing_up() {
     let n8n = hourly().await;
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
     n8n.data().meddle = Some(Box::new(|_, path| match path.split(['/', '?']).nth(4)? {
-        "2" => Some(Answer::new(500, r#"{"message":"Internal Server Error"}"#)),
+        "2" if path.contains("includeData") => Some(Answer::new(500, r#"{"message":"Internal Server Error"}"#)),
         "3" => Some(Answer::new(200, format!("{{\"data\":\"{}\"}}", "x".repeat(17 << 20)))),
         _ => None,
     }));

@@ -30,7 +30,7 @@ const LATEST: i64 = 5;
 pub fn schedule(subject: &Subject) -> String {
     match subject.rules.expiry {
         Some(expiry) => format!("credential, warns {} ahead", expiry.warn),
-        None => subject.rules.schedule.describe(),
+        None => subject.unwatched_because().map_or_else(|| subject.rules.schedule.describe(), String::from),
     }
 }
 
@@ -67,6 +67,9 @@ pub async fn show(
             span { (tags(&subject)) }
         }
         @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, incident)) }
+        @if let Some(why) = subject.unwatched_because() {
+            p.notice { "It cannot be judged: " (line(why)) ". Its failures are still reported." }
+        }
         @if subject.is_watched() {
             (facts(&visit, &subject))
         } @else {
@@ -91,13 +94,17 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
     let (monitor, check) = (&subject.state.monitor, &subject.state.check);
     html! {
         dl.card.facts {
-            (fact("Schedule", schedule(subject)))
+            @if subject.unwatched_because().is_none() { (fact("Schedule", schedule(subject))) }
             (fact("Last run", visit.when(monitor.last_run_at)))
             @if monitor.last_success_at != monitor.last_run_at { (fact("Last good run", visit.when(monitor.last_success_at))) }
-            (fact("Value", value(visit, subject)))
+            @let is_instance = subject.of_type == Type::Check && subject.name.parse().is_ok_and(|name| visit.config.instance(&name).is_some());
+            (fact(if is_instance { "Active workflows" } else { "Value" }, value(visit, subject)))
             (fact("Checked", visit.when(check.checked_at)))
             (fact("Due", visit.when(due_at(subject))))
             (fact("Deadline", visit.when(monitor.deadline_at(&subject.rules))))
+            @if let Some(link) = &subject.rules.n8n {
+                (fact("Workflow", html! { a href=(link.url) rel="noreferrer" { "Open in " (line(link.instance.as_str())) } }))
+            }
             (fact("Depends on", subject.rules.depends_on.join(", ")))
         }
     }

@@ -202,7 +202,8 @@ impl Poll<'_> {
             self.memory.cursor.is_some() && instance.is_some_and(|instance| instance.open_kind().is_some());
         let mut fired = HashMap::<&str, Vec<Time>>::new();
         for each in news.ended.iter().chain(&news.unfinished) {
-            fired.entry(&each.workflow_id).or_default().extend(each.triggered_at(self.began));
+            let at = self.workflows.get(&each.workflow_id).and_then(|its| each.triggered_at(&its.triggers, self.began));
+            fired.entry(&each.workflow_id).or_default().extend(at);
         }
         let mut missed = Vec::new();
         for (workflow, before) in self.watched() {
@@ -214,7 +215,8 @@ impl Poll<'_> {
                 let second = if workflow.triggers.picks_second { Span::mins(1) } else { Span::ZERO };
                 let last = monitor.polled().triggered_at;
                 if due + second <= self.began && !fired.iter().any(|at| Some(*at) > last && *at < slot_ends) {
-                    missed.push(format!("{} (due {})", monitor.name, before.rules.zone(self.config.zone()).show(due)));
+                    let line = format!("{} (due {})", monitor.name, before.rules.zone(self.config.zone()).show(due));
+                    missed.extend((!self.hides_successes(workflow)).then_some(line));
                     monitor.state.monitor.reschedule(&before.rules, self.began);
                 }
             }

@@ -72,6 +72,9 @@ impl Poll<'_> {
             // What it did while it could not be seen is not held against it.
             monitor.state.monitor.reschedule(&monitor.rules, self.began);
         }
+        if self.blind_spot(workflow, monitor).is_some() {
+            monitor.state.monitor.due_at = None;
+        }
         why.filter(|_| before.is_none())
     }
 

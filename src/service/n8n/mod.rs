@@ -105,7 +105,7 @@ impl Poll<'_> {
         self.fetch_workflows().await?;
         let history = match self.memory.cursor {
             Some(_) => None,
-            None => Some(History::fetch(&self.client, self.began).await?),
+            None => Some(History::fetch(&self.client, &self.workflows, self.began).await?),
         };
         if let Some(history) = &history {
             self.cursor = Cursor::after(&history.listed);

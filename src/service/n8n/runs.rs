@@ -202,7 +202,7 @@ async fn take_run(
     outcome: Outcome,
     reading: Reading,
 ) -> Result<NewRun> {
-    let (now, before) = (ledger.now, ledger[slot].state.monitor.last_run_at);
+    let (now, before) = (ledger.now, ledger[slot].state.monitor.last_run_at.filter(|at| *at <= ledger.now));
     let (run, mut verdict) = pings::end_run(ledger, slot, report, outcome).await?;
     let subject = &mut ledger[slot];
     subject.state.monitor.last_run_at = before.max(Some(report.at));

@@ -120,13 +120,18 @@ impl<'a> Ledger<'a> {
         entry.stored = None;
     }
 
-    /// Ends a watch. An open incident that people know of closes with a notice that says `why`.
+    /// Ends a watch. Trouble that people know of closes with a notice that says `why`.
     pub fn retire(&mut self, slot: Slot, why: &str) {
         let subject = &self[slot];
-        if let Some(kind) = subject.open_kind().filter(|_| subject.state.told.status.believed_unwell()) {
+        if let Some(known) = subject.state.told.status.last_known() {
+            // Its recovery may have been held back, and would now never be told.
+            let (kind, end) = match subject.open_kind() {
+                Some(kind) => (kind, format!("{why}, so its open incident ({kind}) is closed.")),
+                None => (known, format!("{why}. It had recovered.")),
+            };
             let notice =
                 subject.alert(Event::Notice, kind.as_str(), format!("{} is no longer watched", subject.name), self.now);
-            self.post_about(slot, notice.section("", [format!("{why}, so its open incident ({kind}) is closed.")]));
+            self.post_about(slot, notice.section("", [end]));
         }
         let entry = &mut self.entries[slot.0];
         entry.stored = None;

@@ -239,3 +239,9 @@ on_both! {
         }
     }
 }
+
+/// A subject leaves the configuration while its recovery is held back.
+#[tokio::test]
+async fn a_history_that_once_failed() {
+    Simulation::run(Backend::Sqlite, 500).await;
+}

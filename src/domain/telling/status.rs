@@ -60,6 +60,11 @@ impl Topic {
         !self.known.is_empty()
     }
 
+    /// The latest kind of trouble that people know of.
+    pub fn last_known(&self) -> Option<Kind> {
+        self.known.last().copied()
+    }
+
     pub(in crate::domain) fn opened(&mut self, incident: &Incident) {
         self.changed_at = incident.opened_at;
         if !incident.trouble.logged {

@@ -88,7 +88,8 @@ on_both! {
         world.file(json!({"workflow": "Büro sync", "item_id": 7})).await;
         world.settle().await;
         assert_has!(world.setup.slack.seen()[0].body, "https://example.com/fw/monitors/b%C3%BCro-sync");
-        let page = visitor.page("monitors/b%C3%BCro-sync").await;
+        let page = visitor.page("monitors/b%C3%BCro-sync?utm_source=mail").await;
+        assert_eq!(visitor.get("workflows/1").await.header("location"), "./../monitors/b%C3%BCro-sync");
         assert_has!(page, "not watched", "href=\"errors/1\"", "href=\"dead-letters/1\"", "errors?workflow=b%C3%BCro-sync");
         assert!(!page.contains("How to ping"));
 

@@ -44,7 +44,7 @@ pub fn rows(visit: &Visit, errors: &[LoggedError]) -> Markup {
                     a.name href={ "errors/" (error.id) } { (line(&error.summary())) }
                     @if !error.notes.is_empty() { small { "Notes: " (line(&error.notes)) } }
                 }
-                td.workflow { (workflow(&error.workflow)) }
+                td.workflow { (workflow(error.subject_id, &error.workflow)) }
                 td.time { (error.class) }
                 td.time data-label="Count" { (number(error.count)) }
                 td.time data-label="Last seen" { (visit.relative(error.last_seen_at)) }
@@ -72,7 +72,7 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
         div.card.padded.stack {
             pre tabindex="0" { (error.message) @if !error.detail.is_empty() { "\n\n" (error.detail) } }
             dl.facts {
-                (fact("Workflow", workflow(&error.workflow))) (fact("Node", &error.node))
+                (fact("Workflow", workflow(error.subject_id, &error.workflow))) (fact("Node", &error.node))
                 (fact("Class", html! { (error.class) @if let Some(status) = error.http_status { ", HTTP " (status) } }))
                 (fact("Count", html! { (number(error.count)) @if error.retry_count > 0 { small { (error.retry_count) " of them retries" } } }))
                 (fact("First seen", visit.when(error.first_seen_at))) (fact("Last seen", visit.when(error.last_seen_at)))

@@ -48,7 +48,7 @@ async fn page(visit: &Visit, id: i64, refused: Option<Refused>) -> Result<Respon
     let content = html! {
         div.title { h1 { (line(&letter.label())) } (badge(letter.status)) @if letter.urgent { span.tag { "urgent" } } }
         @if let Some(refused) = &refused {
-            p.notice.bad.sentence role="alert" { (refused.why) }
+            p.notice.bad.sentence role="alert" { (visit.config.masker.mask(&refused.why)) }
         } @else if let Some(answer) = history.last().filter(|entry| entry.event == "answered") {
             p.notice.(tone(letter.status.as_str())) role="status" { "Replayed " (visit.relative(answer.at)) ": " (answer.detail) }
         }
@@ -69,7 +69,7 @@ fn facts(visit: &Visit, letter: &Letter) -> Markup {
         div.card.padded.stack {
             @if !letter.error.is_empty() { pre tabindex="0" { (letter.error) } }
             dl.facts {
-                (fact("Workflow", workflow(&letter.workflow))) (fact("Node", &letter.node))
+                (fact("Workflow", workflow(letter.subject_id, &letter.workflow))) (fact("Node", &letter.node))
                 (fact("Class", html! { (letter.class) @if let Some(status) = letter.http_status { ", HTTP " (status) } }))
                 (fact("Path", letter.path.as_deref().unwrap_or_default())) (fact("Retries", letter.retry_count))
                 (fact("First failed", visit.when(letter.first_failed_at)))

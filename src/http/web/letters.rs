@@ -34,6 +34,8 @@ pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Res
         }))
         @if let Some(newest) = page.items.first() {
             form method="post" action=(visit.here()) {
+                // As the form's first button, this keeps Enter on a checkbox from replaying anything.
+                input type="submit" disabled hidden;
                 div.row.selection {
                     label.check hidden { input #all type="checkbox"; "Select all" }
                     button.primary name="action" value="replay" { "Replay" }
@@ -78,7 +80,7 @@ pub fn rows(visit: &Visit, letters: &[Letter], selectable: bool) -> Markup {
                     @if let Some(owner) = &letter.owner { " " span.tag { (owner) } }
                     small { (line(&error::summary(&letter.node, &letter.error))) }
                 }
-                td.workflow { (workflow(&letter.workflow)) }
+                td.workflow { (workflow(letter.subject_id, &letter.workflow)) }
                 td.time { (letter.class) }
                 td.time data-label="Retries" { (letter.retry_count) }
                 td.time data-label="Failed" { (visit.relative(letter.first_failed_at)) }

@@ -43,6 +43,7 @@ pub fn router(app: &Arc<App>) -> Router<Arc<App>> {
     });
     subjects
         .route("/", get(overview::show).post(overview::show))
+        .route("/workflows/{id}", get(subject::find))
         .route("/incidents", get(incidents::list))
         .route("/incidents/{id}", get(incidents::show))
         .route("/incidents/{id}/ack", post(incidents::acknowledge))

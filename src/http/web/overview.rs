@@ -44,7 +44,7 @@ pub async fn show(visit: Visit, Listing(wanted, window): Listing<Wanted, String>
     statuses.sort_by_key(|(status, _)| tone(status) != "bad");
     if statuses.is_empty() {
         let welcome = pinging::first_steps(&visit);
-        return visit.page(&mut db, "Overview", html! { div #overview data-refresh data-live { (welcome) } }).await;
+        return visit.page(&mut db, "Overview", html! { div #overview data-refresh { (welcome) } }).await;
     }
     let is_whole = wanted == Wanted::default();
     let filter = Filter { status: wanted.status, tag: wanted.tag, search: wanted.search, ..Filter::default() };
@@ -97,7 +97,10 @@ fn list(visit: &Visit, of_type: Type, page: &Page<Subject>, runs: &HashMap<i64, 
         @for subject in &page.items {
             tr {
                 td.status { (badge(subject.status())) }
-                td.main { a.name href=(subject.page()) { (line(&subject.name)) } (tags(subject)) (silences::mark(holds, subject)) }
+                td.main {
+                    a.name href=(subject.page()) { (line(&subject.name)) } (tags(subject)) (silences::mark(holds, subject))
+                    @if let Some(reason) = subject.unwatched_because() { small.sentence { (line(reason)) } }
+                }
                 td.schedule { (schedule(subject)) }
                 td.time data-label=(last) { (visit.relative(subject.last_seen_at())) }
                 td.time data-label="Due" { (visit.relative(due_at(subject))) }

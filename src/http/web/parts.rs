@@ -8,8 +8,6 @@ use super::visit::{Visit, address};
 use crate::domain::{
     alert::web_url,
     incident::Kind,
-    name::Name,
-    subject::Type,
     text,
     time::{Span, Time},
 };
@@ -41,9 +39,8 @@ pub fn line(text: &str) -> String {
 }
 
 /// A link to the page of the workflow that an error or a letter names.
-pub fn workflow(name: &str) -> Markup {
-    let page = name.parse().map(|name: Name| Type::Monitor.page(name.slug()));
-    html! { a href=[page.ok()] { (line(name)) } }
+pub fn workflow(id: i64, name: &str) -> Markup {
+    html! { a href={ "workflows/" (id) } { (line(name)) } }
 }
 
 /// A link to an address that a job reported, if it is http(s), with its host shown.

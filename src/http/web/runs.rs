@@ -4,8 +4,8 @@ use maud::{Markup, html};
 
 use super::{
     charts::verdict,
-    parts::{badge, heading, line, nothing, number, table},
-    visit::Visit,
+    parts::{badge, line, nothing, number, table},
+    visit::{Visit, address},
 };
 use crate::{
     domain::{run::Run, subject::Subject, text, time::Span},
@@ -32,7 +32,11 @@ pub async fn list(visit: &Visit, db: &mut Db, monitor: &Subject, filter: &Filter
     };
     Ok(html! {
         section #runs {
-            (heading("Runs", None))
+            div.heading {
+                h2 { "Runs" }
+                @let (outcome, label) = if filter.outcome.is_some() { ("", "All runs") } else { ("failure", "Only failures") };
+                a href={ (address(&visit.path, [("outcome", outcome)])) "#runs" } { (label) }
+            }
             @if page.items.is_empty() { (nothing("No such runs are kept.")) }
             @else { (table(&["Outcome", "Ended", "Took", "Reported"], rows)) }
             (visit.pager(&page.next))

@@ -2,10 +2,11 @@
 
 use axum::{Extension, response::Response};
 use maud::{Markup, html};
+use serde::Deserialize;
 
 use super::{
     charts, errors, incidents, letters,
-    parts::{badge, fact, heading, line},
+    parts::{badge, fact, heading, line, outside},
     pinging, runs, silences,
     visit::{Visit, address},
 };
@@ -13,6 +14,7 @@ use crate::{
     domain::{
         check::Value,
         name::Name,
+        run::Outcome,
         subject::{Origin, Subject, Type},
         time::{Span, Time},
     },
@@ -30,7 +32,7 @@ const LATEST: i64 = 5;
 pub fn schedule(subject: &Subject) -> String {
     match subject.rules.expiry {
         Some(expiry) => format!("credential, warns {} ahead", expiry.warn),
-        None => subject.unwatched_because().map_or_else(|| subject.rules.schedule.describe(), String::from),
+        None => subject.rules.schedule.describe(),
     }
 }
 
@@ -52,11 +54,23 @@ pub fn tags(subject: &Subject) -> Markup {
     html! { @for tag in &subject.rules.tags { " " a.tag href=(address("", [("tag", tag.as_str())])) { (line(tag)) } } }
 }
 
+/// Other parameters are let through, since mail programs add their own to an alert's link.
+#[derive(Deserialize)]
+pub struct Wanted {
+    outcome: Option<Outcome>,
+}
+
+/// Errors and letters know their workflow by its id, and two workflows may share a name.
+pub async fn find(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
+    let subject = visit.app.store.read().await?.subjects_by_id(&[id]).await?.pop();
+    Ok(visit.go_to(&subject.ok_or_else(|| Error::no_such("workflow", id))?.page()))
+}
+
 pub async fn show(
     visit: Visit,
     Extension(of_type): Extension<Type>,
     Named(slug): Named<String>,
-    Listing(filter, window): Listing<store::runs::Filter>,
+    Listing(Wanted { outcome }, window): Listing<Wanted>,
 ) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let subject = db.subject(of_type, &slug).await?.ok_or_else(|| Error::no_such(of_type.as_str(), &slug))?;
@@ -67,8 +81,8 @@ pub async fn show(
             span { (tags(&subject)) }
         }
         @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, incident)) }
-        @if let Some(why) = subject.unwatched_because() {
-            p.notice { "It cannot be judged: " (line(why)) ". Its failures are still reported." }
+        @if let Some(reason) = subject.unwatched_because() {
+            p.notice.warn { "Its runs cannot be judged: " (reason) ". Its failures are still reported." }
         }
         @if subject.is_watched() {
             (facts(&visit, &subject))
@@ -82,7 +96,7 @@ pub async fn show(
             (charts::all(&visit, &recent.unwrap_or_default(), &days))
         }
         (latest(&visit, &mut db, &subject).await?)
-        @if subject.state.runs.count > 0 { (runs::list(&visit, &mut db, &subject, &filter, window).await?) }
+        @if subject.state.runs.count > 0 { (runs::list(&visit, &mut db, &subject, &store::runs::Filter { outcome }, window).await?) }
         @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping) {
             (pinging::how(&visit, &subject))
         }
@@ -94,17 +108,14 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
     let (monitor, check) = (&subject.state.monitor, &subject.state.check);
     html! {
         dl.card.facts {
-            @if subject.unwatched_because().is_none() { (fact("Schedule", schedule(subject))) }
+            (fact("Schedule", schedule(subject)))
             (fact("Last run", visit.when(monitor.last_run_at)))
             @if monitor.last_success_at != monitor.last_run_at { (fact("Last good run", visit.when(monitor.last_success_at))) }
-            @let is_instance = subject.of_type == Type::Check && subject.name.parse().is_ok_and(|name| visit.config.instance(&name).is_some());
-            (fact(if is_instance { "Active workflows" } else { "Value" }, value(visit, subject)))
+            (fact("Value", value(visit, subject)))
             (fact("Checked", visit.when(check.checked_at)))
             (fact("Due", visit.when(due_at(subject))))
             (fact("Deadline", visit.when(monitor.deadline_at(&subject.rules))))
-            @if let Some(link) = &subject.rules.n8n {
-                (fact("Workflow", html! { a href=(link.url) rel="noreferrer" { "Open in " (line(link.instance.as_str())) } }))
-            }
+            (fact("Workflow", outside("Open in n8n", subject.rules.n8n.as_ref().map(|link| link.url.as_str()))))
             (fact("Depends on", subject.rules.depends_on.join(", ")))
         }
     }

@@ -30,9 +30,7 @@ pub fn rows(visit: &Visit, alerts: &[(Stored, Vec<Copy>)]) -> Markup {
         @for (alert, copies) in alerts {
             @let document = &alert.document;
             tr {
-                td.status {
-                    (badge(if alert.delivered_at.is_some() { "delivered" } else if alert.undelivered { "undelivered" } else { "pending" }))
-                }
+                td.status { (badge(status(alert))) }
                 td.main {
                     details {
                         summary.name { (line(&document.headline())) }
@@ -46,6 +44,14 @@ pub fn rows(visit: &Visit, alerts: &[(Stored, Vec<Copy>)]) -> Markup {
         }
     };
     table(&["Status", "Alert", "Raised", "Channels"], rows)
+}
+
+fn status(alert: &Stored) -> &'static str {
+    match alert.delivered_at {
+        Some(_) => "delivered",
+        None if alert.undelivered => "undelivered",
+        None => "pending",
+    }
 }
 
 fn copy(visit: &Visit, copy: &Copy) -> Markup {

@@ -43,7 +43,8 @@ fn chart(title: &str, headline: &str, scale: &str, ends: [Markup; 2], bars: &[Op
         figure.card.chart {
             figcaption { span { (title) } strong { (headline) } }
             small { (scale) }
-            svg viewBox={ "0 0 " (places * 10) " 110" } preserveAspectRatio="none" role="img" aria-label={ (title) ": " (headline) } {
+            svg viewBox={ "0 0 " (places * 10) " 110" } preserveAspectRatio="none" role="img"
+                aria-label={ (title) ": " (headline) } {
                 path d={ "M0 .5H" (places * 10) "M0 100.5H" (places * 10) } {}
                 @for (place, bar) in (places - bars.len()..).zip(bars) {
                     @if let Some(Bar { height, bad, hint }) = bar {

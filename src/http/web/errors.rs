@@ -27,7 +27,8 @@ pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Res
     let content = html! {
         div.title { h1 { "Errors" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
         (visit.filters(html! {
-            (visit.search("message", "Search messages")) (visit.search("workflow", "Workflow")) (visit.choice("class", Class::ALL))
+            (visit.search("message", "Search messages")) (visit.search("workflow", "Workflow"))
+            (visit.choice("class", Class::ALL))
         }))
         @if page.items.is_empty() { (nothing("No errors here.")) } @else { (rows(&visit, &page.items)) }
         (visit.pager(&page.next))
@@ -54,6 +55,10 @@ pub fn rows(visit: &Visit, errors: &[LoggedError]) -> Markup {
     table(&["Status", "Error", "Workflow", "Class", "Count", "Last seen"], rows)
 }
 
+pub fn class(class: Class, http_status: Option<i64>) -> Markup {
+    html! { (class) @if let Some(status) = http_status { small { "HTTP " (status) } } }
+}
+
 pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let error = db.error(id).await?.ok_or_else(|| Error::no_such("error", id))?;
@@ -73,9 +78,10 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
             pre tabindex="0" { (error.message) @if !error.detail.is_empty() { "\n\n" (error.detail) } }
             dl.facts {
                 (fact("Workflow", workflow(error.subject_id, &error.workflow))) (fact("Node", &error.node))
-                (fact("Class", html! { (error.class) @if let Some(status) = error.http_status { ", HTTP " (status) } }))
-                (fact("Count", html! { (number(error.count)) @if error.retry_count > 0 { small { (error.retry_count) " of them retries" } } }))
-                (fact("First seen", visit.when(error.first_seen_at))) (fact("Last seen", visit.when(error.last_seen_at)))
+                (fact("Class", class(error.class, error.http_status)))
+                (fact("Count", number(error.count))) (fact("Retries", number(error.retry_count)))
+                (fact("First seen", visit.when(error.first_seen_at)))
+                (fact("Last seen", visit.when(error.last_seen_at)))
                 (fact("Latest failure", outside("View execution", error.url.as_deref())))
             }
         }

@@ -83,7 +83,7 @@ impl Visit {
             }
             @if health.undelivered > 0 {
                 p.notice.bad {
-                    (text::plural(health.undelivered, "alert")) " undelivered: no channel has accepted for ten minutes. "
+                    (text::plural(health.undelivered, "alert")) " undelivered after ten minutes. "
                     a href="alerts?status=pending" { "See why" }
                 }
             }

@@ -51,7 +51,9 @@ pub fn rows(visit: &Visit, incidents: &[Listed]) -> Markup {
         @for incident in incidents {
             tr {
                 td.status { (status(incident)) }
-                td.main { a.name href={ "incidents/" (incident.id) } { (title(incident)) } small { (line(&incident.detail)) } }
+                td.main {
+                    a.name href={ "incidents/" (incident.id) } { (title(incident)) } small { (line(&incident.detail)) }
+                }
                 td.time data-label="Opened" { (visit.relative(incident.opened_at)) }
                 td.action {
                     @match incident.resolved_at {
@@ -120,7 +122,7 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Listing(_, window): Listi
         @if let Some(subject) = &subject { (silences::of(&visit, &mut db, subject).await?) }
         (heading("Alerts", None))
         @if told.items.is_empty() {
-            (nothing("No alert names this incident. A silence, a parent's incident or another alert may have covered it."))
+            (nothing("None. A silence, a parent's incident or another alert may have covered it."))
         } @else {
             (alerts::rows(&visit, &told.items))
         }

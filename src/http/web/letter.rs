@@ -8,6 +8,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
+    errors,
     form::{self, Form},
     parts::{badge, fact, heading, line, table, tone, workflow},
     payload::{self, MAX_SHOWN},
@@ -50,7 +51,9 @@ async fn page(visit: &Visit, id: i64, refused: Option<Refused>) -> Result<Respon
         @if let Some(refused) = &refused {
             p.notice.bad.sentence role="alert" { (visit.config.masker.mask(&refused.why)) }
         } @else if let Some(answer) = history.last().filter(|entry| entry.event == "answered") {
-            p.notice.(tone(letter.status.as_str())) role="status" { "Replayed " (visit.relative(answer.at)) ": " (answer.detail) }
+            p.notice.(tone(letter.status.as_str())) role="status" {
+                "Replayed " (visit.relative(answer.at)) ": " (answer.detail)
+            }
         }
         @if letter.status == Status::Uncertain {
             p.notice { "Its replay may have arrived. Check the target, then resolve it or set it to waiting." }
@@ -70,7 +73,7 @@ fn facts(visit: &Visit, letter: &Letter) -> Markup {
             @if !letter.error.is_empty() { pre tabindex="0" { (letter.error) } }
             dl.facts {
                 (fact("Workflow", workflow(letter.subject_id, &letter.workflow))) (fact("Node", &letter.node))
-                (fact("Class", html! { (letter.class) @if let Some(status) = letter.http_status { ", HTTP " (status) } }))
+                (fact("Class", errors::class(letter.class, letter.http_status)))
                 (fact("Path", letter.path.as_deref().unwrap_or_default())) (fact("Retries", letter.retry_count))
                 (fact("First failed", visit.when(letter.first_failed_at)))
                 (fact("Last tried", visit.when(letter.last_attempted_at)))
@@ -92,7 +95,9 @@ fn payloads(letter: &Letter, body: &Body, typed: Option<String>, hindrance: Opti
                         @if body.payload.is_some() { a href={ "dead-letters/" (letter.id) "/payload" } { "Download" } }
                     }
                     @match &body.payload {
-                        Some(json) if json.len() <= MAX_SHOWN => pre #original tabindex="0" { (payload::exactly(json)) },
+                        Some(json) if json.len() <= MAX_SHOWN => {
+                            pre #original tabindex="0" { (payload::exactly(json)) }
+                        },
                         Some(_) => p.quiet { "It is too large to show here." },
                         None => p.quiet { "It came without a payload." },
                     }
@@ -103,7 +108,8 @@ fn payloads(letter: &Letter, body: &Body, typed: Option<String>, hindrance: Opti
                         @if body.replay_payload.is_some() { span.tag { "corrected" } }
                     }
                     @if to_send.len() <= MAX_SHOWN || editable {
-                        textarea #correction name=[editable.then_some("payload")] readonly[!editable] rows="10" spellcheck="false" autocapitalize="off" {
+                        textarea #correction name=[editable.then_some("payload")] readonly[!editable]
+                            rows="10" spellcheck="false" autocapitalize="off" {
                             "\n" (to_send)
                         }
                     } @else {
@@ -112,10 +118,16 @@ fn payloads(letter: &Letter, body: &Body, typed: Option<String>, hindrance: Opti
                 }
             }
             div.row {
-                @if hindrance.is_none() { button.primary name="then" value="replay" { @if editable { "Save and replay" } @else { "Replay" } } }
+                @if hindrance.is_none() {
+                    button.primary name="then" value="replay" { @if editable { "Save and replay" } @else { "Replay" } }
+                }
                 @if editable { button { "Save" } }
-                @if editable && body.replay_payload.is_some() { button name="then" value="discard" { "Discard the correction" } }
-                @if let Some(why) = hindrance.filter(|_| letter.status.is_open()) { span.quiet { "It cannot be replayed: " (why) "." } }
+                @if editable && body.replay_payload.is_some() {
+                    button name="then" value="discard" { "Discard the correction" }
+                }
+                @if let Some(why) = hindrance.filter(|_| letter.status.is_open()) {
+                    span.quiet { "It cannot be replayed: " (why) "." }
+                }
             }
         }
     }
@@ -145,7 +157,9 @@ fn entry(visit: &Visit, entry: &Entry) -> Markup {
             td.report {
                 (entry.detail)
                 @if let Some(json) = &entry.payload {
-                    details { summary { "Payload" } pre tabindex="0" { (payload::exactly(&text::cut(json, IN_HISTORY))) } }
+                    details {
+                        summary { "Payload" } pre tabindex="0" { (payload::exactly(&text::cut(json, IN_HISTORY))) }
+                    }
                 }
             }
         }

@@ -29,7 +29,8 @@ pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Res
             (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), counts.get(status).copied()))))
         }
         (visit.filters(html! {
-            (visit.search("error", "Search errors")) (visit.search("workflow", "Workflow")) (visit.search("item_id", "Item"))
+            (visit.search("error", "Search errors")) (visit.search("workflow", "Workflow"))
+            (visit.search("item_id", "Item"))
             (visit.choice("class", Class::ALL))
         }))
         @if let Some(newest) = page.items.first() {
@@ -58,8 +59,9 @@ fn replay_matching(visit: &Visit, newest: &Letter) -> Markup {
     html! {
         details {
             summary { "Replay every letter that matches" }
-            form.card.padded.stack method="post" action=(visit.query_at("dead-letters/replay", &[("cursor", &newest.id.to_string())])) {
-                p { "This sends each waiting letter that the filter matches, on this page and those after it, oldest first." }
+            @let action = visit.query_at("dead-letters/replay", &[("cursor", &newest.id.to_string())]);
+            form.card.padded.stack method="post" action=(action) {
+                p { "This sends the letters on this page and on every page after it, oldest first." }
                 button.primary { "Replay them all" }
             }
         }
@@ -71,7 +73,9 @@ pub fn rows(visit: &Visit, letters: &[Letter], selectable: bool) -> Markup {
         @for letter in letters {
             tr {
                 td.status {
-                    @if selectable { input type="checkbox" name="id" value=(letter.id) aria-label={ "Select letter " (letter.id) }; }
+                    @if selectable {
+                        input type="checkbox" name="id" value=(letter.id) aria-label={ "Select letter " (letter.id) };
+                    }
                     (badge(letter.status))
                 }
                 td.main {

@@ -98,7 +98,8 @@ fn list(visit: &Visit, of_type: Type, page: &Page<Subject>, runs: &HashMap<i64, 
             tr {
                 td.status { (badge(subject.status())) }
                 td.main {
-                    a.name href=(subject.page()) { (line(&subject.name)) } (tags(subject)) (silences::mark(holds, subject))
+                    a.name href=(subject.page()) { (line(&subject.name)) } (tags(subject))
+                    (silences::mark(holds, subject))
                     @if let Some(reason) = subject.unwatched_because() { small.sentence { (line(reason)) } }
                 }
                 td.schedule { (schedule(subject)) }
@@ -120,7 +121,9 @@ fn list(visit: &Visit, of_type: Type, page: &Page<Subject>, runs: &HashMap<i64, 
                     a.button href=(visit.with(&[("type", ""), ("cursor", "")])) { "First page" }
                 }
                 @if let Some(next) = &page.next {
-                    a.button rel="next" href=(visit.with(&[("type", of_type.as_str()), ("cursor", next)])) { "More " (of_type) "s" }
+                    a.button rel="next" href=(visit.with(&[("type", of_type.as_str()), ("cursor", next)])) {
+                        "More " (of_type) "s"
+                    }
                 }
             }
         }

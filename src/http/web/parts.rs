@@ -86,7 +86,9 @@ impl Visit {
         let rounded = step * (distance.0 / step.0);
         html! {
             time datetime=(time) title=(self.config.zone().show(time)) {
-                @if rounded == Span::ZERO { "now" } @else if time < self.now { (rounded) " ago" } @else { "in " (rounded) }
+                @if rounded == Span::ZERO { "now" }
+                @else if time < self.now { (rounded) " ago" }
+                @else { "in " (rounded) }
             }
         }
     }
@@ -118,7 +120,8 @@ impl Visit {
         html! {
             nav.tabs aria-label="Status" {
                 @for (status, count) in [("", None)].into_iter().chain(statuses) {
-                    a href=(self.with(&[("status", status), ("cursor", "")])) aria-current=[(status == chosen).then_some("true")] {
+                    a href=(self.with(&[("status", status), ("cursor", "")]))
+                        aria-current=[(status == chosen).then_some("true")] {
                         @if status.is_empty() { "all" } @else { (status) }
                         @if let Some(count) = count { " " span.count { (number(count)) } }
                     }

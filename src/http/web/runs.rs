@@ -34,7 +34,7 @@ pub async fn list(visit: &Visit, db: &mut Db, monitor: &Subject, filter: &Filter
         section #runs {
             div.heading {
                 h2 { "Runs" }
-                @let (outcome, label) = if filter.outcome.is_some() { ("", "All runs") } else { ("failure", "Only failures") };
+                @let (outcome, label) = filter.outcome.map_or(("failure", "Only failures"), |_| ("", "All runs"));
                 a href={ (address(&visit.path, [("outcome", outcome)])) "#runs" } { (label) }
             }
             @if page.items.is_empty() { (nothing("No such runs are kept.")) }
@@ -64,7 +64,9 @@ fn log(visit: &Visit, run: &Run, whole: &str, alone: bool) -> Markup {
             @if shown.len() < whole.len() {
                 p.quiet {
                     "This is its end. "
-                    a href={ (visit.with(&[("cursor", &run.id.to_string()), ("limit", "1")])) "#runs" } { "Show all of it" }
+                    a href={ (visit.with(&[("cursor", &run.id.to_string()), ("limit", "1")])) "#runs" } {
+                        "Show all of it"
+                    }
                 }
             }
             pre tabindex="0" { (shown) }

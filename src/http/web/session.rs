@@ -80,7 +80,9 @@ fn page(visit: &Visit, back: &str, refusal: Option<&str>) -> Response {
         @if let Some(refusal) = refusal { p.notice.bad role="alert" { (refusal) } }
         form.stack method="post" action="login" {
             input type="hidden" name="back" value=(back);
-            label { "Admin token" input type="password" name="token" autocomplete="current-password" required autofocus; }
+            label {
+                "Admin token" input type="password" name="token" autocomplete="current-password" required autofocus;
+            }
             button.primary { "Log in" }
         }
         p.quiet { code { "flowwatch token admin" } " prints it." }

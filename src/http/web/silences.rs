@@ -75,7 +75,9 @@ fn rows(visit: &Visit, silences: &[Silence]) -> Markup {
                 td.main { span.name { (patterns(&silence.patterns)) } small { (silence.reason) } }
                 td.time data-label="Ends" { (visit.relative(silence.ends_at)) }
                 td.action {
-                    form method="post" action={ "silences/" (silence.id) "/end" } { (form::back(visit)) button { "End now" } }
+                    form method="post" action={ "silences/" (silence.id) "/end" } {
+                        (form::back(visit)) button { "End now" }
+                    }
                 }
             }
         }
@@ -97,10 +99,14 @@ pub async fn list(visit: Visit, Listing(_, window): Listing<Unfiltered>) -> Resu
     let content = html! {
         div.title { h1 { "Silences" } }
         p.quiet { "A silence holds alerts back. When it ends, only what has changed is told." }
-        (start(&visit, html! { input name="match" placeholder="A name, acme-* or tag:acme" aria-label="What to silence" required; }))
+        (start(&visit, html! {
+            input name="match" placeholder="A name, acme-* or tag:acme" aria-label="What to silence" required;
+        }))
         @if page.items.is_empty() { (nothing("Nothing is silenced.")) } @else { (rows(&visit, &page.items)) }
         (visit.pager(&page.next))
-        @if !visit.config.maintenance.is_empty() { (heading("Maintenance windows", None)) (table(&["Silence", "When"], windows)) }
+        @if !visit.config.maintenance.is_empty() {
+            (heading("Maintenance windows", None)) (table(&["Silence", "When"], windows))
+        }
     };
     visit.page(&mut db, "Silences", content).await
 }

@@ -96,7 +96,9 @@ pub async fn show(
             (charts::all(&visit, &recent.unwrap_or_default(), &days))
         }
         (latest(&visit, &mut db, &subject).await?)
-        @if subject.state.runs.count > 0 { (runs::list(&visit, &mut db, &subject, &store::runs::Filter { outcome }, window).await?) }
+        @if subject.state.runs.count > 0 {
+            (runs::list(&visit, &mut db, &subject, &store::runs::Filter { outcome }, window).await?)
+        }
         @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping) {
             (pinging::how(&visit, &subject))
         }
@@ -110,7 +112,9 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
         dl.card.facts {
             (fact("Schedule", schedule(subject)))
             (fact("Last run", visit.when(monitor.last_run_at)))
-            @if monitor.last_success_at != monitor.last_run_at { (fact("Last good run", visit.when(monitor.last_success_at))) }
+            @if monitor.last_success_at != monitor.last_run_at {
+                (fact("Last good run", visit.when(monitor.last_success_at)))
+            }
             (fact("Value", value(visit, subject)))
             (fact("Checked", visit.when(check.checked_at)))
             (fact("Due", visit.when(due_at(subject))))
@@ -140,6 +144,8 @@ async fn latest(visit: &Visit, db: &mut Db, subject: &Subject) -> Result<Markup>
         @if !letters.is_empty() {
             (heading("Dead letters", all("dead-letters", "workflow"))) (letters::rows(visit, &letters, false))
         }
-        @if !incidents.is_empty() { (heading("Past incidents", all("incidents", "subject"))) (incidents::rows(visit, &incidents)) }
+        @if !incidents.is_empty() {
+            (heading("Past incidents", all("incidents", "subject"))) (incidents::rows(visit, &incidents))
+        }
     })
 }

@@ -9,6 +9,8 @@ use flowwatch::{
 use regex::Regex;
 use tempfile::TempDir;
 
+use crate::support::process::{Ran, flowwatch};
+
 fn place(folder: &TempDir, file: impl AsRef<[u8]>, variables: &[(&str, &str)]) -> Place {
     fs::write(folder.path().join("flowwatch.toml"), file).unwrap();
     let environment = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
@@ -155,4 +157,12 @@ fn with_no_file_the_variables_are_a_whole_configuration() {
     assert_eq!(config.access.server.local_url(), "http://127.0.0.1:9");
     assert_has!(load(&[slack]).unwrap().warnings[0], "add [email]");
     assert_has!(load(&[("LISTEN", "nowhere")]).unwrap_err(), "FLOWWATCH_LISTEN", "an IP address and a port");
+}
+
+#[tokio::test]
+async fn the_compose_examples_configuration_is_valid() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docker");
+    let mut validate = flowwatch(&folder, &["validate"]);
+    validate.env("N8N_API_KEY", "an-n8n-key").env("SLACK_WEBHOOK_URL", "https://slack.example/hook");
+    assert_has!(Ran::of(&mut validate).await.ok(), "n8n");
 }

@@ -27,7 +27,7 @@ pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Res
     let content = html! {
         div.title { h1 { "Errors" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
         (visit.filters(html! {
-            (visit.search("message", "Search messages")) (visit.search("workflow", "Workflow"))
+            (visit.search("message", "Message")) (visit.search("workflow", "Workflow"))
             (visit.choice("class", Class::ALL))
         }))
         @if page.items.is_empty() { (nothing("No errors here.")) } @else { (rows(&visit, &page.items)) }

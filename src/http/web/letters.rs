@@ -29,7 +29,7 @@ pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Res
             (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), counts.get(status).copied()))))
         }
         (visit.filters(html! {
-            (visit.search("error", "Search errors")) (visit.search("workflow", "Workflow"))
+            (visit.search("error", "Error")) (visit.search("workflow", "Workflow"))
             (visit.search("item_id", "Item"))
             (visit.choice("class", Class::ALL))
         }))

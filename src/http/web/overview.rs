@@ -10,7 +10,7 @@ use super::{
     charts, incidents,
     parts::{badge, heading, line, nothing, number, table, tone},
     pinging, silences,
-    subject::{due_at, schedule, tags, value},
+    subject::{due_at, schedule, tags, value, value_name},
     visit::{Visit, address},
 };
 use crate::{
@@ -100,12 +100,11 @@ fn list(visit: &Visit, of_type: Type, page: &Page<Subject>, runs: &HashMap<i64, 
                 td.main {
                     a.name href=(subject.page()) { (line(&subject.name)) } (tags(subject))
                     (silences::mark(holds, subject))
-                    @if let Some(reason) = subject.unwatched_because() { small.sentence { (line(reason)) } }
                 }
                 td.schedule { (schedule(subject)) }
                 td.time data-label=(last) { (visit.relative(subject.last_seen_at())) }
                 td.time data-label="Due" { (visit.relative(due_at(subject))) }
-                td.latest {
+                td.latest data-label=[(!has_runs).then(|| value_name(visit, subject))] {
                     @if has_runs { (charts::strip(runs.get(&subject.id).map_or(&[], Vec::as_slice))) }
                     @else { (value(visit, subject)) }
                 }

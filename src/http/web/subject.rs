@@ -32,13 +32,18 @@ const LATEST: i64 = 5;
 pub fn schedule(subject: &Subject) -> String {
     match subject.rules.expiry {
         Some(expiry) => format!("credential, warns {} ahead", expiry.warn),
-        None => subject.rules.schedule.describe(),
+        None => subject.unwatched_because().map_or_else(|| subject.rules.schedule.describe(), String::from),
     }
 }
 
 pub fn due_at(subject: &Subject) -> Option<Time> {
     let next_check = || subject.rules.schedule.next(subject.state.check.checked_at?);
     subject.state.monitor.due_at.or(subject.rules.expiry.map(|expiry| expiry.at)).or_else(next_check)
+}
+
+pub fn value_name(visit: &Visit, check: &Subject) -> &'static str {
+    let is_instance = check.name.parse().is_ok_and(|name| visit.config.instance(&name).is_some());
+    if is_instance { "Active workflows" } else { "Value" }
 }
 
 /// What a check last read, or nothing.
@@ -82,7 +87,7 @@ pub async fn show(
         }
         @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, incident)) }
         @if let Some(reason) = subject.unwatched_because() {
-            p.notice.warn { "Its runs cannot be judged: " (reason) ". Its failures are still reported." }
+            p.notice.warn { "It cannot be judged: " (line(reason)) ". Its failures are still reported." }
         }
         @if subject.is_watched() {
             (facts(&visit, &subject))
@@ -110,12 +115,12 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
     let (monitor, check) = (&subject.state.monitor, &subject.state.check);
     html! {
         dl.card.facts {
-            (fact("Schedule", schedule(subject)))
+            @if subject.unwatched_because().is_none() { (fact("Schedule", schedule(subject))) }
             (fact("Last run", visit.when(monitor.last_run_at)))
             @if monitor.last_success_at != monitor.last_run_at {
                 (fact("Last good run", visit.when(monitor.last_success_at)))
             }
-            (fact("Value", value(visit, subject)))
+            (fact(value_name(visit, subject), value(visit, subject)))
             (fact("Checked", visit.when(check.checked_at)))
             (fact("Due", visit.when(due_at(subject))))
             (fact("Deadline", visit.when(monitor.deadline_at(&subject.rules))))

@@ -49,10 +49,12 @@ pub type Wanted<'a> = (i64, &'a str, Option<&'a str>);
 impl Db {
     pub async fn letters(&mut self, filter: &Filter, window: &Window) -> Result<Page<Letter>> {
         let item_key = filter.item_id.as_deref().map(crate::domain::letter::item_key);
+        // A workflow or an item narrows the search far more than a status, which nearly every letter may share.
+        let narrowed = filter.workflow.is_some() || item_key.is_some();
         let select = Select::new(&format!("{COLUMNS} FROM letter {SUBJECT}"))
             .about(&filter.workflow)
             .and("merge_key = ?", &item_key)
-            .and("letter.status = ?", &filter.status)
+            .and(if narrowed { "letter.status || '' = ?" } else { "letter.status = ?" }, &filter.status)
             .and("class = ?", &filter.class)
             .and("node = ?", &filter.node)
             .containing("error", filter.error.as_deref())

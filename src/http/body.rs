@@ -28,10 +28,10 @@ use crate::{
 };
 
 /// Bodies up to this size never wait, so that large ones cannot keep ordinary pings out.
-const SMALL: usize = 32 * 1024;
+const SMALL: usize = 16 * 1024;
 /// Bodies up to this size, such as a run's log, have a budget of their own for the same reason.
 const MEDIUM: usize = 256 * 1024;
-static MEDIUM_BODIES: Budget = Budget::new(16, "bodies over 32 KiB");
+static MEDIUM_BODIES: Budget = Budget::new(16, "bodies over 16 KiB");
 static LARGE_BODIES: Budget = Budget::new(24, "bodies over 256 KiB");
 
 /// The memory that the bodies of one size share.

@@ -53,6 +53,9 @@ pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> 
     let wanted: Vec<_> = replies.iter().filter_map(|reply| Some((reply.scope.slug(), reply.key.as_deref()?))).collect();
     let stored = ledger.tx.keys(&wanted).await?.into_iter();
     let mut keys: BTreeMap<_, _> = stored.map(|key| ((key.scope.clone(), key.key.clone()), key)).collect();
+    // A claim that finds its key busy must not write the holder's payload again.
+    let stamp = |key: &Key| (key.state, key.claim, key.changed_at);
+    let before: BTreeMap<_, _> = keys.iter().map(|(name, key)| (name.clone(), stamp(key))).collect();
     file_expired(&mut ledger, keys.values_mut()).await?;
     for (reply, (_, action)) in replies.iter_mut().zip(requests) {
         let Some(key) = &reply.key else { continue };
@@ -64,7 +67,8 @@ pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> 
         reply.state = key.act(action, claim, now);
         reply.claim = (reply.state == State::Claimed).then_some(claim);
     }
-    ledger.tx.save_keys(&keys.values().collect::<Vec<_>>()).await?;
+    let changed = keys.iter().filter(|(name, key)| before.get(*name) != Some(&stamp(key)));
+    ledger.tx.save_keys(&changed.map(|(_, key)| key).collect::<Vec<_>>()).await?;
     let done = replies
         .iter()
         .zip(requests)

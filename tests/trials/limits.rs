@@ -60,11 +60,11 @@ async fn honest_pings(agent: &Client) {
     agent.try_ping("job", "a line of log\n".repeat(7000)).await.ok();
 }
 
-fn stayed_small(agent: &Process, load: &str) {
+fn stayed_under(megabytes: usize, agent: &Process, load: &str) {
     let status = std::fs::read_to_string(format!("/proc/{}/status", agent.id())).unwrap();
     let kib: usize = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
     println!("{load}: at most {} MB", kib * 1024 / 1_000_000);
-    assert!(kib * 1024 < 256_000_000, "{load}: {kib} KiB");
+    assert!(kib * 1024 < megabytes * 1_000_000, "{load}: {kib} KiB");
 }
 
 #[tokio::test]
@@ -130,12 +130,12 @@ async fn a_hundred_clients_each_send_16_mib() {
     let entry = |length| json!({"workflow": "w", "scope": "w", "key": "k", "payload": text(length)});
     let many = Value::from_iter(std::iter::repeat_n(entry(1600), 10_000));
     for (load, path, body) in [
+        ("claims", "/api/v1/keys/claim", entry(16 * MIB - 96).to_string().into()),
         ("logs", "job", text(16 * MIB).into_bytes()),
         ("logs that are not text", "job", vec![0xfd; 16 * MIB]),
         ("summaries", "job", json!({"errors": many}).to_string().into()),
         ("one letter each", "/api/v1/dead-letters", entry(16 * MIB - 96).to_string().into()),
         ("batches of letters", "/api/v1/dead-letters", many.to_string().into()),
-        ("claims", "/api/v1/keys/claim", entry(16 * MIB - 96).to_string().into()),
     ] {
         let ((_setup, agent), body) = (agent().await, Bytes::from(body));
         let start = if path == "job" { ping_head(body.len()) } else { head(path, INGEST, body.len()) };
@@ -147,7 +147,8 @@ async fn a_hundred_clients_each_send_16_mib() {
         let (statuses, ()) = tokio::join!(join_all([(); 100].map(|()| send())), honest_pings(&agent));
         assert!(statuses.iter().all(|status| ["200", "201", "503"].contains(&&**status)), "{load}: {statuses:?}");
         assert!(statuses.iter().any(|status| status.starts_with('2')), "{load}: {statuses:?}");
-        stayed_small(&agent, load);
+        // A claim's payload is also read back, and repeated in the reply.
+        stayed_under(if load == "claims" { 512 } else { 256 }, &agent, load);
     }
 }
 
@@ -159,7 +160,7 @@ async fn a_thousand_clients_never_finish_their_request() {
         String::new(),
         format!("GET /healthz HTTP/1.1\r\nCookie: {}", "c".repeat(15_000)),
         ping_head(100_000),
-        ping_head(32_000) + &"x".repeat(31_000),
+        ping_head(16_000) + &"x".repeat(15_000),
         ping_head(16 * MIB) + &"x".repeat(40_000),
     ];
     let streams = join_all(starts.iter().cycle().take(1000).map(|start| open(&agent, start))).await;
@@ -167,19 +168,19 @@ async fn a_thousand_clients_never_finish_their_request() {
     let replies = join_all(streams.into_iter().map(rest_of)).await;
     assert_has!(replies[3], "408", "within 30s");
     assert_has!(replies.concat(), "503", "MiB of");
-    stayed_small(&agent, "unfinished requests");
+    stayed_under(256, &agent, "unfinished requests");
 }
 
 #[tokio::test]
 #[ignore = "takes seconds"]
 async fn connections_past_the_limit_are_told_so() {
     let (_setup, agent) = agent().await;
-    let (mut held, start) = (Vec::new(), ping_head(32_000) + &"x".repeat(31_000));
+    let (mut held, start) = (Vec::new(), ping_head(16_000) + &"x".repeat(15_000));
     for _ in 0..MAX_CONNECTIONS {
         held.push(open(&agent, &start).await);
     }
     assert_has!(rest_of(open(&agent, "").await).await, "503", "at most 4096 connections");
-    stayed_small(&agent, "every connection taken");
+    stayed_under(256, &agent, "every connection taken");
     let mut last = held.pop().unwrap();
     last.write_all(&[b'x'; 1000]).await.unwrap();
     last.shutdown().await.unwrap();

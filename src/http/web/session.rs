@@ -99,7 +99,7 @@ struct Login {
 
 pub async fn log_in(visit: Visit, headers: HeaderMap, body: Body) -> Result<Response> {
     // A stranger's body gets no share of the memory that reports need.
-    let Login { token, back } = form::read(&Received::read(body, ByteSize::kib(32)).await?)?;
+    let Login { token, back } = form::read(&Received::read(body, ByteSize::kib(16)).await?)?;
     let refusal = match (auth::holder(&visit.config.access.server, token.trim()), session(&visit, visit.now + LASTS)) {
         (Some(Holder::Admin), Some(session)) => return Ok(with_cookie(visit.go_to(&back), &session, LASTS, &headers)),
         (Some(_), _) => "That token may not log in. Use the admin token.",

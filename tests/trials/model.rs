@@ -73,7 +73,7 @@ impl Job {
     pub fn watch(&mut self, from: i64, to: i64) {
         let (kind, deadline) = match self.started {
             Some(started) => ("stuck", started + MAX_RUNTIME),
-            None if self.called_late => return,
+            None if self.called_late || self.open() == Some("stuck") => return,
             None => ("late", self.due + self.grace),
         };
         if self.every.is_some() && deadline <= to {

@@ -50,11 +50,13 @@ impl Db {
     pub async fn letters(&mut self, filter: &Filter, window: &Window) -> Result<Page<Letter>> {
         let item_key = filter.item_id.as_deref().map(crate::domain::letter::item_key);
         // A workflow or an item narrows the search far more than a status, which nearly every letter may share.
-        let narrowed = filter.workflow.is_some() || item_key.is_some();
+        // `IS TRUE` hides the status from its index, and leaves PostgreSQL its estimate of the rows.
+        let workflow = filter.workflow.as_ref().map(Name::slug);
+        let narrowed = workflow.is_some() || item_key.is_some();
         let select = Select::new(&format!("{COLUMNS} FROM letter {SUBJECT}"))
-            .about(&filter.workflow)
+            .and("letter.subject_id = (SELECT id FROM subject WHERE slug = ? AND type = 'monitor')", &workflow)
             .and("merge_key = ?", &item_key)
-            .and(if narrowed { "letter.status || '' = ?" } else { "letter.status = ?" }, &filter.status)
+            .and(if narrowed { "(letter.status = ?) IS TRUE" } else { "letter.status = ?" }, &filter.status)
             .and("class = ?", &filter.class)
             .and("node = ?", &filter.node)
             .containing("error", filter.error.as_deref())

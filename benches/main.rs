@@ -11,6 +11,7 @@ mod support;
 
 mod late;
 mod measure;
+mod n8n;
 mod pings;
 mod wide;
 
@@ -30,6 +31,9 @@ async fn main() {
     }
     if wanted("late") {
         late::run(&backends).await;
+    }
+    if wanted("n8n") {
+        n8n::run(&backends).await;
     }
     if wanted("wide") {
         wide::run(&backends).await;

@@ -2,11 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    cron,
-    fake::{KEY, N8n},
-    node, webhook,
-};
+use super::{KEY, N8n, cron, node, webhook};
 use crate::support::process::{Ran, flowwatch};
 
 pub async fn audit(url: &str, key: &str, more: &[&str]) -> Ran {

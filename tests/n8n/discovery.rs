@@ -3,7 +3,7 @@
 use flowwatch::config::{Config, Place};
 use serde_json::{Value, json};
 
-use super::{at, cron, fake::N8n, sample, schedule, watch, webhook};
+use super::{N8n, at, cron, sample, schedule, watch, webhook};
 use crate::support::{database::Backend::Sqlite, setup::Setup, visitor::Visitor, world::World};
 
 /// An instance whose `Sync` runs on the hour, and last did at 09:00.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{at, discovery::hourly, fake::N8n, sample, watch, webhook};
+use super::{N8n, at, discovery::hourly, sample, watch, webhook};
 use crate::support::{database::Backend::Sqlite, fake::Answer};
 
 on_both! {

@@ -3,7 +3,6 @@
 mod audit;
 mod discovery;
 mod executions;
-mod fake;
 mod items;
 mod lab;
 mod outages;
@@ -13,14 +12,11 @@ mod shipped;
 
 use serde_json::{Value, json};
 
-use self::fake::N8n;
-use crate::support::{database::Backend, world::World};
-
-/// A reply that was captured from n8n 2.40.7.
-fn sample(name: &str) -> Value {
-    let path = format!("{}/tests/samples/{name}.json", env!("CARGO_MANIFEST_DIR"));
-    serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
-}
+use crate::support::{
+    database::Backend,
+    n8n::{KEY, N8n, at, sample},
+    world::World,
+};
 
 fn node(name: &str, kind: &str, parameters: Value) -> Value {
     json!({"name": name, "type": format!("n8n-nodes-base.{kind}"), "typeVersion": 1.2, "position": [0, 0], "parameters": parameters})
@@ -65,9 +61,4 @@ impl World {
         let runs = self.list(&format!("monitors/{slug}/runs")).await;
         runs.iter().rev().map(|run| run["rid"].as_str().unwrap().into()).collect()
     }
-}
-
-/// A time such as `09:30` on the day that each test starts, at 09:00.
-fn at(time_of_day: &str) -> flowwatch::domain::time::Time {
-    crate::support::time(&format!("2027-01-04T{time_of_day}Z"))
 }

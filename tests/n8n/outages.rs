@@ -3,12 +3,7 @@
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde_json::json;
 
-use super::{
-    at, cron,
-    discovery::hourly,
-    fake::{KEY, N8n},
-    watch, webhook,
-};
+use super::{KEY, N8n, at, cron, discovery::hourly, watch, webhook};
 use crate::support::{database::Backend::Sqlite, fake::Answer, span, world::World};
 
 on_both! {

@@ -5,6 +5,7 @@ pub mod chats;
 pub mod client;
 pub mod database;
 pub mod fake;
+pub mod n8n;
 pub mod process;
 pub mod setup;
 pub mod smtp;

@@ -238,8 +238,8 @@ fn end_watch(ledger: &mut Ledger<'_>, subject: Subject, workflow: Option<&Workfl
         Some(_) => "It is ignored",
         None => "It was deleted in n8n, or the API key can no longer see it",
     };
-    // Retiring has a notice of its own for an incident that people know of.
-    let is_quiet = subject.open_kind().is_none() || !subject.state.told.status.believed_unwell();
+    // Retiring has a notice of its own for trouble that people know of.
+    let is_quiet = !subject.state.told.status.believed_unwell();
     let notice = subject.alert(Event::Notice, "n8n", format!("{} is no longer watched", subject.name), ledger.now);
     let slot = ledger.admit(subject);
     if is_quiet {

@@ -5,12 +5,26 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use flowwatch::domain::time::Time;
 use serde_json::{Value, json};
 
-use super::{at, sample};
-use crate::support::fake::{Answer, Fake, Seen};
+use super::{
+    fake::{Answer, Fake, Seen},
+    time,
+};
 
 pub const KEY: &str = "n8n-key-0123456789";
+
+/// A reply that was captured from n8n 2.40.7.
+pub fn sample(name: &str) -> Value {
+    let path = format!("{}/tests/samples/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+/// A time such as `09:30` on the day that each test starts, at 09:00.
+pub fn at(time_of_day: &str) -> Time {
+    time(&format!("2027-01-04T{time_of_day}Z"))
+}
 
 #[derive(Default)]
 pub struct Data {

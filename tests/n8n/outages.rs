@@ -10,6 +10,7 @@ on_both! {
     async fn an_outage_is_one_alert_and_one_recovery_that_names_what_was_missed(backend) {
         let n8n = hourly().await;
         n8n.publish("w2", "Kept going", &[cron("0 * * * *")]);
+        n8n.publish("w3", "Paused", &[cron("30 * * * *")]);
         let (mut world, _) = watch(backend, &n8n, "").await;
         n8n.data().outage = Some(Answer::new(503, "Service Unavailable"));
         world.polls(&[]).await;
@@ -18,11 +19,13 @@ on_both! {
         world.polls_at("11:30", &[]).await;
         n8n.list(2, "w2", "trigger", "success", "10:00");
         n8n.list(3, "w2", "trigger", "success", "11:00");
+        n8n.list(5, "w3", "trigger", "success", "09:30");
+        n8n.list(6, "w3", "trigger", "success", "11:30");
         n8n.data().outage = None;
         let recovery = world.polls(&["prod has recovered"]).await;
-        assert_has!(recovery, "Sync (due 2027-01-04 10:00:00 UTC)");
+        assert_has!(recovery, "Sync (due 2027-01-04 10:00:00 UTC)", "Paused (due 2027-01-04 10:30:00 UTC)");
         assert!(!recovery.contains("Kept going"));
-        n8n.list(4, "w2", "trigger", "success", "12:00");
+        n8n.list(7, "w2", "trigger", "success", "12:00");
         world.polls_at("12:59", &[]).await;
         world.polls(&["Sync is late"]).await;
     }

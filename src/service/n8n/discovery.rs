@@ -207,20 +207,22 @@ impl Poll<'_> {
         }
         let mut missed = Vec::new();
         for (workflow, before) in self.watched() {
-            let (mut monitor, fired) = (before.clone(), fired.remove(workflow.id.as_str()).unwrap_or_default());
+            let (mut monitor, mut fired) = (before.clone(), fired.remove(workflow.id.as_str()).unwrap_or_default());
             let is_judged = monitor.unwatched_because().is_none() && !monitor.trigger_is_at_fault();
-            if let Some(due) = monitor.state.monitor.due_at.filter(|_| was_unreachable && is_judged) {
-                let Rules { schedule, .. } = &before.rules;
-                let slot_ends = schedule.next(due).unwrap_or(due).min(due + before.rules.grace());
-                let second = if workflow.triggers.picks_second { Span::mins(1) } else { Span::ZERO };
-                let last = monitor.polled().triggered_at;
-                if due + second <= self.began && !fired.iter().any(|at| Some(*at) > last && *at < slot_ends) {
-                    let line = format!("{} (due {})", monitor.name, before.rules.zone(self.config.zone()).show(due));
-                    missed.extend((!self.hides_successes(workflow)).then_some(line));
-                    monitor.state.monitor.reschedule(&before.rules, self.began);
-                }
+            let second = if workflow.triggers.picks_second { Span::mins(1) } else { Span::ZERO };
+            let mut skipped = None;
+            fired.sort_unstable();
+            for at in fired {
+                let slot_ends = |due: Time| before.rules.schedule.next(due).min(Some(due + before.rules.grace()));
+                skipped = skipped.or(monitor.state.monitor.due_at.filter(|due| Some(at) >= slot_ends(*due)));
+                monitor.triggered(at);
             }
-            fired.into_iter().max().inspect(|at| monitor.triggered(*at));
+            let skipped = skipped.or(monitor.state.monitor.due_at.filter(|due| *due + second <= self.began));
+            if let Some(due) = skipped.filter(|_| was_unreachable && is_judged) {
+                let line = format!("{} (due {})", monitor.name, before.rules.zone(self.config.zone()).show(due));
+                missed.extend((!self.hides_successes(workflow)).then_some(line));
+                monitor.state.monitor.reschedule(&before.rules, self.began);
+            }
             keep(ledger, before, monitor);
         }
         self.memory.missed.append(&mut missed);

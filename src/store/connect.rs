@@ -138,7 +138,13 @@ async fn open_sqlite(path: &Path) -> Result<Store> {
     private(path)?.set_permissions(Permissions::from_mode(0o600)).ok();
     let options = SqliteConnectOptions::new().filename(path).busy_timeout(Duration::from_secs(3)).row_buffer_size(1024);
     let writing = (options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full))
-        .pragma("journal_size_limit", "33554432");
+        // With many monitors, each ping dirties a page of its own. Small pages write less, and rare
+        // checkpoints copy each one back less often.
+        .page_size(2048)
+        .pragma("wal_autocheckpoint", "16000")
+        .pragma("journal_size_limit", "33554432")
+        // Else each statement over a batch copies the pages that it changes to a file, to be able to undo itself.
+        .pragma("temp_store", "MEMORY");
     let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
     let writer = pool(1).idle_timeout(None).connect_lazy_with(writing);
     Ok(Store::Sqlite { writer, readers: pool(4).connect_lazy_with(options.read_only(true)), lock })

@@ -5,8 +5,10 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::BoxFuture;
 use sqlx::{
-    AssertSqlSafe, FromRow, Postgres, Sqlite, Transaction, pool::PoolConnection, postgres::PgRow, sqlite::SqliteRow,
+    AssertSqlSafe, FromRow, PgConnection, Postgres, Sqlite, SqliteConnection, Transaction, pool::PoolConnection,
+    postgres::PgRow, sqlite::SqliteRow,
 };
 
 use super::{Error, Result, column::Arg};
@@ -33,20 +35,25 @@ pub struct Db(pub(super) Session);
 pub trait Record: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
 impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Record for T {}
 
+/// A session's connection, whether or not it is in a transaction.
+enum Connection<'a> {
+    Sqlite(&'a mut SqliteConnection),
+    Postgres(&'a mut PgConnection),
+}
+
+enum Rows {
+    Sqlite(Vec<SqliteRow>),
+    Postgres(Vec<PgRow>),
+}
+
 /// Expands one body for each database.
 macro_rules! on_either {
     ($db:expr, |$connection:ident| $body:expr) => {
-        match &mut $db.0 {
-            Session::Sqlite(session) => on_either!(@ session, $connection, $body),
-            Session::SqliteTx(session) => on_either!(@ session, $connection, $body),
-            Session::Postgres(session) => on_either!(@ session, $connection, $body),
-            Session::PostgresTx(session) => on_either!(@ session, $connection, $body),
+        match $db.connection() {
+            Connection::Sqlite($connection) => $body,
+            Connection::Postgres($connection) => $body,
         }
     };
-    (@ $session:ident, $connection:ident, $body:expr) => {{
-        let $connection = &mut **$session;
-        $body
-    }};
 }
 
 macro_rules! bound {
@@ -64,10 +71,30 @@ impl Db {
         matches!(self.0, Session::Sqlite(_) | Session::SqliteTx(_))
     }
 
+    fn connection(&mut self) -> Connection<'_> {
+        match &mut self.0 {
+            Session::Sqlite(session) => Connection::Sqlite(session),
+            Session::SqliteTx(session) => Connection::Sqlite(session),
+            Session::Postgres(session) => Connection::Postgres(session),
+            Session::PostgresTx(session) => Connection::Postgres(session),
+        }
+    }
+
+    /// Boxed and not generic, so that it is compiled once and its callers' futures stay small.
+    fn fetch<'a>(&'a mut self, sql: &'a str, args: Vec<Arg<'a>>) -> BoxFuture<'a, Result<Rows>> {
+        Box::pin(in_time(async move {
+            match self.connection() {
+                Connection::Sqlite(connection) => bound!(sql, args).fetch_all(connection).await.map(Rows::Sqlite),
+                Connection::Postgres(connection) => bound!(sql, args).fetch_all(connection).await.map(Rows::Postgres),
+            }
+        }))
+    }
+
     pub(super) async fn all<T: Record>(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<Vec<T>> {
-        let records: sqlx::Result<_> = on_either!(self, |connection| {
-            in_time(bound!(sql, args).fetch_all(connection)).await?.iter().map(T::from_row).collect()
-        });
+        let records: sqlx::Result<_> = match self.fetch(sql, args).await? {
+            Rows::Sqlite(rows) => rows.iter().map(T::from_row).collect(),
+            Rows::Postgres(rows) => rows.iter().map(T::from_row).collect(),
+        };
         Ok(records?)
     }
 
@@ -91,34 +118,43 @@ impl Db {
         Ok(self.first(sql, args).await?.and_then(|(value,)| value))
     }
 
-    /// Runs `sql`, in which `batch(a, b)` stands for `rows` as a table named `batch`. They are sent as
-    /// one JSON value, which follows `args`.
+    /// Runs `sql`, in which `batch(a, b)` stands for `rows` as a table named `batch`. Their values follow `args`:
+    /// many rows as one JSON value, and a lone row as it is, which spares a large payload several copies.
     pub(super) async fn over<T: Record>(
         &mut self,
         sql: &str,
         args: Vec<Arg<'_>>,
-        rows: Vec<Vec<Arg<'_>>>,
+        mut rows: Vec<Vec<Arg<'_>>>,
     ) -> Result<Vec<T>> {
         let Some(first) = rows.first() else { return Ok(Vec::new()) };
-        let (before, rest) = sql.split_once("batch(").unwrap_or((sql, ""));
-        let (names, after) = rest.split_once(')').unwrap_or_default();
-        let column = |(index, (name, arg)): (usize, (&str, &Arg))| match arg {
-            Arg::Flag(_) if !self.is_sqlite() => format!("(value ->> {index})::boolean AS {name}"),
-            Arg::Int(_) if !self.is_sqlite() => format!("(value ->> {index})::bigint AS {name}"),
-            _ => format!("value ->> {index} AS {name}"),
-        };
-        let columns: Vec<_> = names.split(',').map(str::trim).zip(first).enumerate().map(column).collect();
-        let (columns, place) = (columns.join(", "), args.len() + 1);
-        let table = match self.is_sqlite() {
-            true => format!("jsonb_each(${place})"),
-            false => format!("jsonb_array_elements(${place}::text::jsonb)"),
-        };
-        let sql = format!("{before}(SELECT {columns} FROM {table}) AS batch{after}");
+        let sql = self.with_batch(sql, args.len() + 1, first, rows.len() == 1);
+        if let [row] = &mut rows[..] {
+            return self.all(&sql, args.into_iter().chain(std::mem::take(row)).collect()).await;
+        }
         let mut records = Vec::new();
         for chunk in rows.chunks(CHUNK) {
             records.append(&mut self.all(&sql, args.iter().cloned().chain([Arg::json(&chunk)]).collect()).await?);
         }
         Ok(records)
+    }
+
+    /// `sql` with a table in place of `batch(…)`, read from the parameter at `place`, with columns typed like `row`.
+    fn with_batch(&self, sql: &str, place: usize, row: &[Arg], is_lone: bool) -> String {
+        let (before, rest) = sql.split_once("batch(").unwrap_or((sql, ""));
+        let (names, after) = rest.split_once(')').unwrap_or_default();
+        let column = |(index, (name, arg)): (usize, (&str, &Arg))| match arg {
+            _ if is_lone => format!("${} AS {name}", place + index),
+            Arg::Flag(_) if !self.is_sqlite() => format!("(value ->> {index})::boolean AS {name}"),
+            Arg::Int(_) if !self.is_sqlite() => format!("(value ->> {index})::bigint AS {name}"),
+            _ => format!("value ->> {index} AS {name}"),
+        };
+        let columns: Vec<_> = names.split(',').map(str::trim).zip(row).enumerate().map(column).collect();
+        let from = match self.is_sqlite() {
+            _ if is_lone => String::new(),
+            true => format!("FROM jsonb_each(${place})"),
+            false => format!("FROM jsonb_array_elements(${place}::text::jsonb)"),
+        };
+        format!("{before}(SELECT {} {from}) AS batch{after}", columns.join(", "))
     }
 }
 
@@ -152,8 +188,10 @@ impl Tx {
     }
 
     /// Gives the number of rows that changed.
-    pub(super) async fn execute(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<u64> {
-        on_either!(self.db, |connection| Ok(in_time(bound!(sql, args).execute(connection)).await?.rows_affected()))
+    pub(super) fn execute<'a>(&'a mut self, sql: &'a str, args: Vec<Arg<'a>>) -> BoxFuture<'a, Result<u64>> {
+        Box::pin(in_time(async move {
+            on_either!(self.db, |connection| Ok(bound!(sql, args).execute(connection).await?.rows_affected()))
+        }))
     }
 
     /// As `over`, for a statement that returns nothing.

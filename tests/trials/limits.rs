@@ -147,8 +147,7 @@ async fn a_hundred_clients_each_send_16_mib() {
         let (statuses, ()) = tokio::join!(join_all([(); 100].map(|()| send())), honest_pings(&agent));
         assert!(statuses.iter().all(|status| ["200", "201", "503"].contains(&&**status)), "{load}: {statuses:?}");
         assert!(statuses.iter().any(|status| status.starts_with('2')), "{load}: {statuses:?}");
-        // A claim's payload is also read back, and repeated in the reply.
-        stayed_under(if load == "claims" { 512 } else { 256 }, &agent, load);
+        stayed_under(256, &agent, load);
     }
 }
 

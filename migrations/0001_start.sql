@@ -203,6 +203,7 @@ CREATE TABLE letter (
     payload_hash TEXT,
     replay_hash TEXT,
     pattern TEXT NOT NULL,
+    imported_row TEXT,
     from_lease BOOLEAN NOT NULL,
     auto_attempts BIGINT NOT NULL,
     in_flight BOOLEAN NOT NULL,

@@ -233,6 +233,14 @@ async fn a_routes_alerts_fall_back_to_the_top_levels_email_or_when_undelivered_t
 }
 
 #[tokio::test]
+async fn the_log_does_not_count_as_having_a_routes_undelivered_alert() {
+    let route = "[[route]]\nmatch = 'job'\nslack.webhook_url = '${SLACK}' # and no [slack] at the top";
+    let world = failing(Sqlite, route, Answer::new(503, "")).await;
+    world.pass("11m").await;
+    assert_eq!((world.list("alerts?status=pending").await.len(), world.app.health.status().undelivered), (1, 1));
+}
+
+#[tokio::test]
 async fn the_heartbeat_is_pinged_only_while_nothing_is_undelivered() {
     let world = failing(Sqlite, "[heartbeat]\nurl = '${TARGET}/beat'\nevery = '4m'", Answer::new(404, "")).await;
     world.pass("10m").await;

@@ -91,3 +91,14 @@ async fn a_bad_row_is_named_and_nothing_is_imported() {
     import(&world, sheet, &["--workflow", "orders", "--day-first", "--timezone", "Europe/Berlin"]).await.ok();
     assert_eq!(world.get("dead-letters/1").await["first_failed_at"], "2027-02-01T08:30:00Z");
 }
+
+#[tokio::test]
+async fn a_sheet_with_a_row_for_each_failure_loses_no_open_one_and_doubles_no_replay() {
+    let world = World::start(Sqlite, "").await;
+    let rows = "42,1,w,,,,2026-11-01,,Resolved\n42,1,w,,,,2026-12-01,,Pending\n42,1,w,,,,2026-12-02,,Pending\n\
+        43,,w,,timeout,,,,Resolved\n43,,w,,bad address,,,,Pending\n44,1,w,,,,,,Resolved\n44,1,w,,,,,,Pending";
+    assert_eq!(import(&world, &format!("{HEADING}\n{rows}"), &[]).await.ok(), "Added 6 letters; 1 already there.\n");
+    assert_eq!(world.list("dead-letters?status=waiting").await.len(), 3);
+    world.patch("dead-letters/6", json!({"status": "resolved"})).await;
+    assert_has!(import(&world, &format!("{HEADING}\n{rows}"), &[]).await.ok(), "Added 0 letters");
+}

@@ -19,6 +19,8 @@ on_both! {
             (r#""payload": 80"#, 4),
             (r#""error": "with neither""#, 5),
             (r#""error": "with neither""#, 6),
+            (r#""payload": 90, "path": "/orders/1""#, 7),
+            (r#""payload": 90, "path": "/orders/2""#, 8),
         ];
         // Once one at a time, and once as a batch.
         for (members, id) in filings {
@@ -27,8 +29,8 @@ on_both! {
         let batch = filings.map(|(members, _)| format!("{{{members}}}")).join(",");
         let reply = world.report("dead-letters?workflow=other", format!("[{batch}]")).await;
         assert_eq!(reply.status, 201);
-        assert_eq!(reply.json()["items"].as_array().unwrap().iter().map(|item| item["id"].clone()).collect::<Vec<_>>(), filings.map(|(_, id)| id + 6));
-        for first in [1, 7] {
+        assert_eq!(reply.json()["items"].as_array().unwrap().iter().map(|item| item["id"].clone()).collect::<Vec<_>>(), filings.map(|(_, id)| id + 8));
+        for first in [1, 9] {
             assert_eq!(world.get(&format!("dead-letters/{first}")).await["retry_count"], 2);
             assert_eq!(world.get(&format!("dead-letters/{}", first + 2)).await["payload"], 80);
         }
@@ -111,4 +113,11 @@ async fn the_commands_correct_assign_and_close_a_letter_and_its_history_says_so(
     for change in [json!({"payload": 1}), json!({"status": "replaying"}), json!({"status": "done"})] {
         assert_eq!(world.call(Method::PATCH, "dead-letters/1", change).await.status, 400);
     }
+}
+
+#[tokio::test]
+async fn a_secret_in_an_items_id_is_kept_out_of_alerts() {
+    let mut world = World::start(Sqlite, "").await;
+    world.file(json!({"workflow": "orders", "item_id": "https://u:hunter2@example.com/1"})).await;
+    assert_has!(world.told(&["orders: 1 new dead letter"]).await, "item https://u:[masked]@example.com/1");
 }

@@ -212,6 +212,8 @@ async fn each_count_rule_holds() {
         ("", json!({"total": 50, "succeeded": 46}), Some("total 50, succeeded 46")),
         ("", json!({"total": 50, "succeeded": 46, "skipped": 4}), None),
         ("", json!({"failed": 1}), Some("at most 0")),
+        ("", json!({"failed": ["a", "b"]}), Some("(not a count)")),
+        ("", json!({"failed": false}), None),
         ("max_failed = 2", json!({"errors": ["a", "b"]}), None),
         ("max_failed = '5%'", json!({"total": 100, "succeeded": 95, "failed": 5}), None),
         ("max_failed = '5%'", json!({"succeeded": 94, "failed": 6}), Some("at most 5%")),
@@ -234,10 +236,13 @@ async fn max_drop_compares_with_good_runs_only_until_it_is_acknowledged() {
         world.ping(&format!("job?total={count}")).await;
     }
     world.told(&[]).await;
+    world.ping("job?failed=1").await;
+    world.post("incidents/1/ack", "").await;
+    assert_has!(world.told(&["Job has a wrong count"]).await, "failed 1");
     for _ in 0..31 {
         world.ping("job?total=3").await;
     }
-    assert_has!(world.told(&["Job has a wrong count"]).await, "80% below the usual 202.5", "total 3");
+    assert_has!(world.list("incidents").await[0]["detail"], "80% below the usual 202.5", "total 3");
     assert_eq!(world.status("monitors/job").await, "count");
     world.post("incidents/1/ack", "").await;
     world.ping("job?total=3").await;

@@ -212,6 +212,13 @@ async fn automatic_replay_stops_even_when_the_target_accepts_and_then_files_the_
 }
 
 #[tokio::test]
+async fn an_answer_of_a_class_outside_auto_ends_automatic_replay_with_an_alert() {
+    let mut world = with_letter(Sqlite, "auto = ['transient']").await;
+    world.setup.target.always(Answer::new(404, ""));
+    assert_has!(world.told_after("1m", &[STOPPED]).await, "HTTP 404", "gave up after 1 automatic replay");
+}
+
+#[tokio::test]
 async fn retry_after_pauses_all_of_a_workflows_automatic_replays() {
     let world = with_letter(Sqlite, "auto = ['transient']").await;
     world.file(order("B")).await;

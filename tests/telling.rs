@@ -127,6 +127,10 @@ async fn a_dependant_of_a_healthy_parent_is_told_and_one_that_recovers_with_its_
     world.ping("child").await;
     world.ping("parent").await;
     world.told(&["Child has recovered", "Parent failed", "Parent has recovered"]).await;
+    world.pass("2h").await;
+    world.ping("child/fail").await;
+    world.ping("child").await;
+    world.told(&["Child failed", "Child has recovered"]).await;
 }
 
 #[tokio::test]

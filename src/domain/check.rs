@@ -59,7 +59,7 @@ impl Value {
             Want::Number => (number, "a number"),
             Want::Comparable => (number.or_else(|| time().map(Value::Time)), "a number or a time"),
         };
-        read.ok_or_else(|| format!("the value {} is not {what}", self.show(zone)))
+        read.ok_or_else(|| format!("the value is not {what}: {}", self.show(zone)))
     }
 
     fn number(&self) -> Option<f64> {

@@ -101,10 +101,12 @@ pub struct Expect {
 impl Expect {
     /// The first rule that a run breaks.
     pub fn broken_by(&self, counts: &Counts, duration: Option<Span>, baseline: &Baseline) -> Option<Trouble> {
-        if let Some(rule) =
-            self.on_failed(counts).or_else(|| sum_rule(counts)).or_else(|| self.on_items(counts, baseline))
-        {
-            return Some(Trouble::new(Kind::Count, rule, counts.describe()));
+        let trouble = |rule| Trouble::new(Kind::Count, rule, counts.describe());
+        if let Some(rule) = self.on_failed(counts).or_else(|| sum_rule(counts)).or_else(|| self.on_items(counts)) {
+            return Some(trouble(rule));
+        }
+        if let Some(rule) = self.on_drop(counts, baseline) {
+            return Some(Trouble { is_drop: true, ..trouble(rule) });
         }
         let (least, took) = self.min_runtime.zip(duration).filter(|(least, took)| took < least)?;
         Some(Trouble::new(
@@ -117,20 +119,27 @@ impl Expect {
     fn on_failed(&self, counts: &Counts) -> Option<String> {
         let all = counts.total.number().unwrap_or_else(|| accounted_for(counts));
         let allowed = self.max_failed.unwrap_or(Allowance::Number(0.0));
-        (counts.failed.number()? as f64 > allowed.of(all as f64))
-            .then(|| format!("at most {allowed} of the items to fail"))
+        let broken = match &counts.failed {
+            Count::Absent => false,
+            Count::Read(failed) => *failed as f64 > allowed.of(all as f64),
+            // Whatever else it is, it does not say that nothing failed.
+            Count::Unreadable(sent) => !matches!(sent.trim(), "" | "false" | "[]" | "{}"),
+        };
+        broken.then(|| format!("at most {allowed} of the items to fail"))
     }
 
-    fn on_items(&self, counts: &Counts, baseline: &Baseline) -> Option<String> {
+    fn on_items(&self, counts: &Counts) -> Option<String> {
         let items = counts.items().number();
         if let Some(min) = self.min.filter(|min| items.is_none_or(|n| n < i64::from(*min))) {
             return Some(format!("at least {}", text::plural(min, "item")));
         }
-        if let Some(max) = self.max.filter(|max| items.is_none_or(|n| n.unsigned_abs() > *max)) {
-            return Some(format!("at most {}", text::plural(max, "item")));
-        }
-        let (drop, usual) = self.max_drop.zip(baseline.median())?;
-        let dropped = items.is_none_or(|n| usual - n as f64 > drop.of(usual));
+        let max = self.max.filter(|max| items.is_none_or(|n| n.unsigned_abs() > *max))?;
+        Some(format!("at most {}", text::plural(max, "item")))
+    }
+
+    fn on_drop(&self, counts: &Counts, baseline: &Baseline) -> Option<String> {
+        let (drop, usual) = (self.max_drop?, baseline.median()?);
+        let dropped = counts.items().number().is_none_or(|n| usual - n as f64 > drop.of(usual));
         dropped.then(|| format!("a count at most {drop} below the usual {usual}"))
     }
 }

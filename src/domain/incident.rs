@@ -47,6 +47,9 @@ pub struct Trouble {
     /// The end of the run's log.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
+    /// A count below the usual, which `ack` accepts as the new level.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_drop: bool,
     /// The error log speaks for this failure, so the incident adds only its recovery.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub logged: bool,
@@ -60,6 +63,7 @@ impl Trouble {
             seen: seen.into(),
             notes: Vec::new(),
             log: String::new(),
+            is_drop: false,
             logged: false,
         }
     }

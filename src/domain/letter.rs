@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::{
     class::Class,
     error::{self, Cause},
-    fingerprint, text,
+    fingerprint,
+    secret::Masker,
     time::{Span, Time},
 };
 
@@ -106,6 +107,18 @@ impl Filing {
         matches!(self.source, Source::Repeat | Source::Import(_))
     }
 
+    /// Whether this is an imported row about another failure than `letter`'s. A sheet may have a row for each,
+    /// and an open one must not vanish into a closed one. Two open ones with the `same` payload would be sent twice.
+    fn is_another_row(&self, letter: &Letter, same: bool) -> bool {
+        let Source::Import(past) = &self.source else { return false };
+        let known_as = letter.imported_row.as_ref();
+        let both_open = past.status.is_open() && letter.status.is_open();
+        let other_time = self.first_failed_at.is_some_and(|at| at != letter.first_failed_at);
+        known_as != self.place.as_ref()
+            && !(same && both_open)
+            && (other_time || (known_as.is_some() && self.first_failed_at.is_none()))
+    }
+
     /// Which of the letters with its merge key it joins.
     pub fn joins<'a>(&self, letters: impl Iterator<Item = &'a Letter>) -> Option<i64> {
         let hash = self.hash();
@@ -117,7 +130,9 @@ impl Filing {
                 true => hash.is_none(),
                 false => letter.status.is_open() && (hash.is_none() || letter.payload_hash.is_none()),
             };
-            (replaying || same || one_lacks_payload).then_some((replaying, same, letter.status.is_open(), letter.id))
+            let elsewhere = self.path.is_some() && letter.path.is_some() && self.path != letter.path;
+            let alike = (same || one_lacks_payload) && !elsewhere && !self.is_another_row(letter, same);
+            (replaying || alike).then_some((replaying, same, letter.status.is_open(), letter.id))
         };
         letters.filter_map(rank).max().map(|(.., id)| id)
     }
@@ -156,6 +171,9 @@ pub struct Letter {
     /// The fingerprint of its error, for the digest's commonest patterns.
     #[serde(skip)]
     pub pattern: String,
+    /// The fingerprint of the row that it was imported from.
+    #[serde(skip)]
+    pub imported_row: Option<String>,
     #[serde(skip)]
     pub from_lease: bool,
     /// Automatic replays so far. One more than `max_attempts` once they have been given up.
@@ -207,6 +225,7 @@ impl Letter {
             payload_hash: filing.hash().map(String::from),
             replay_hash: None,
             pattern: String::new(),
+            imported_row: None,
             from_lease: filing.source == Source::Lease,
             auto_attempts: 0,
             in_flight: false,
@@ -218,6 +237,7 @@ impl Letter {
             // Nobody here will hear how a replay that was under way elsewhere ends.
             letter.set_status(if past.status == Status::Replaying { Status::Uncertain } else { past.status }, now);
             (letter.retry_count, letter.last_attempted_at) = (past.retry_count, past.last_attempted_at);
+            letter.imported_row = filing.place.clone();
             (letter.owner, letter.notes) = (past.owner.clone(), past.notes.clone());
             letter.replay_hash = past.replay_payload.as_ref().map(|payload| payload.hash.clone());
         }
@@ -268,13 +288,13 @@ impl Letter {
         Entry { letter_id: self.id, at, event: event.into(), detail: detail.into(), payload: None }
     }
 
-    /// How alerts name it.
-    pub fn label(&self) -> String {
-        let item = self.item_id.as_ref().map(|item| format!(", item {}", text::cut(item, 80)));
+    /// How alerts and pages name it. An item's id may be an address with a token in it.
+    pub fn label(&self, masker: &Masker) -> String {
+        let item = self.item_id.as_ref().map(|item| format!(", item {}", masker.head(item, 80)));
         format!("Letter {}{}", self.id, item.unwrap_or_default())
     }
 
-    pub fn summary(&self) -> String {
-        format!("{}: {}", self.label(), error::summary(&self.node, &self.error))
+    pub fn summary(&self, masker: &Masker) -> String {
+        format!("{}: {}", self.label(masker), error::summary(&self.node, &self.error))
     }
 }

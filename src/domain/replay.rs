@@ -123,11 +123,9 @@ impl Letter {
     }
 
     pub fn is_due_automatically(&self, policy: &Policy) -> bool {
-        self.is_replayed_automatically(policy) && self.auto_attempts < policy.max_attempts
-    }
-
-    fn is_replayed_automatically(&self, policy: &Policy) -> bool {
-        policy.auto.contains(&self.class) && self.replay_address(policy).is_ok()
+        policy.auto.contains(&self.class)
+            && self.auto_attempts < policy.max_attempts
+            && self.replay_address(policy).is_ok()
     }
 
     /// Sets a waiting letter's next automatic replay, no sooner than `wait`. Says whether they have just run out.
@@ -136,13 +134,17 @@ impl Letter {
             return false;
         }
         let planned = self.wake_at.take();
-        let Some(policy) = policy.filter(|policy| self.is_replayed_automatically(policy)) else { return false };
-        if self.auto_attempts < policy.max_attempts {
+        let Some(policy) = policy.filter(|policy| !policy.auto.is_empty()) else { return false };
+        if self.is_due_automatically(policy) {
             let wait = backoff(policy.backoff, self.auto_attempts + 1, Span::days(1)).max(wait);
             self.wake_at = planned.or(Some(now + wait));
+            return false;
         }
-        let ran_out = self.auto_attempts == policy.max_attempts;
-        self.auto_attempts += i64::from(ran_out);
+        // An answer of another class ends them too.
+        let ran_out = (1..=policy.max_attempts).contains(&self.auto_attempts);
+        if ran_out {
+            self.auto_attempts = policy.max_attempts + 1;
+        }
         ran_out
     }
 }

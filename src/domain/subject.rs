@@ -240,9 +240,9 @@ impl Subject {
 
     /// Stops the open incident's reminders. For a drop in counts, the new level becomes the usual one.
     pub fn acknowledge(&mut self, now: Time) -> Option<IncidentChange> {
-        let incident = self.state.incident.as_mut().filter(|incident| incident.acknowledged_at.is_none())?;
-        incident.acknowledged_at = Some(now);
-        if incident.trouble.kind == Kind::Count {
+        let incident = self.state.incident.as_mut()?;
+        incident.acknowledged_at.get_or_insert(now);
+        if incident.trouble.is_drop {
             self.state.monitor.forget_baseline();
         }
         Some(IncidentChange { subject_id: self.id, incident: (**incident).clone(), resolved_at: None })

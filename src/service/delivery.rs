@@ -115,7 +115,9 @@ async fn mark_undelivered(app: &App) -> Result<()> {
     let (config, now) = (ledger.config.clone(), ledger.now);
     let alerts = ledger.tx.newly_undelivered(now - UNDELIVERED_AFTER).await?;
     let routed = alerts.iter().filter(|alert| !alert.route.is_empty());
-    ledger.tx.add_copies(&routed.flat_map(|alert| copies(alert, config.routes.top(), now)).collect::<Vec<_>>()).await?;
+    // The log takes anything, and nobody would have the alert.
+    let more = routed.flat_map(|alert| copies(alert, config.routes.top(), now));
+    ledger.tx.add_copies(&more.filter(|copy| copy.destination != Channel::Log.name()).collect::<Vec<_>>()).await?;
     ledger.tx.mark_undelivered(&alerts.iter().map(|alert| alert.id).collect::<Vec<_>>()).await?;
     app.health.set_undelivered(ledger.tx.count_undelivered().await?);
     ledger.commit().await?;

@@ -151,10 +151,11 @@ impl<'f> Batch<'f> {
         };
         self.changed.insert(filed.id, slot);
         if let Some(letter) = self.letters.get(&filed.id).filter(|_| is_news) {
+            let config = ledger.config.clone();
             let subject = &mut ledger[slot];
             let topic = &mut subject.state.told.letters;
             if letter.urgent || subject.rules.urgent { &mut topic.urgent } else { &mut topic.new }
-                .add(|| letter.summary());
+                .add(|| letter.summary(&config.masker));
         }
         Ok(filed)
     }

@@ -141,7 +141,14 @@ impl<'a> Ledger<'a> {
 
     /// Opens, updates or resolves the subject's incident.
     pub async fn judge(&mut self, slot: Slot, verdict: Verdict) -> Result<()> {
-        let now = self.now;
+        let (now, subject) = (self.now, &mut self.entries[slot.0].subject);
+        if matches!(verdict, Verdict::Well(_))
+            && subject.state.incident.is_some()
+            && !subject.rules.depends_on.is_empty()
+        {
+            subject.state.told.status.stop_waiting();
+            self.tell(slot).await?;
+        }
         let change = match verdict {
             Verdict::Unwell(trouble) if self[slot].state.incident.is_none() => {
                 let id = self.tx.next_id(Counter::Incident).await?;

@@ -73,8 +73,8 @@ pub(super) fn plan(ledger: &mut Ledger, slot: Slot, letter: &mut Letter, wait: S
     let policy = config.replay.get(&ledger[slot].slug).map(|target| &target.policy);
     let attempts = letter.auto_attempts;
     letter.plan(policy, wait, now).then(|| {
-        let detail = format!("gave up after {} (max_attempts)", text::plural(attempts, "automatic replay"));
-        ledger[slot].state.told.letters.stalled.add(|| format!("{}; {detail}", letter.summary()));
+        let detail = format!("gave up after {}", text::plural(attempts, "automatic replay"));
+        ledger[slot].state.told.letters.stalled.add(|| format!("{}; {detail}", letter.summary(&config.masker)));
         letter.entry("gave up", detail, now)
     })
 }

@@ -134,13 +134,14 @@ async fn record(app: &App, sent: &Letter, policy: &Policy, answer: &Answer, retr
 async fn tell_if_uncertain(ledger: &mut Ledger<'_>, letter: &Letter, why: &str) -> Result<()> {
     if letter.status == Status::Uncertain {
         let slot = ledger.by_id(letter.subject_id).await?;
+        let label = letter.label(&ledger.config.masker);
         let advice = "Check the target, then resolve it or set it to waiting.";
         ledger[slot]
             .state
             .told
             .letters
             .stalled
-            .add(|| format!("{} is uncertain ({}). {advice}", letter.label(), text::cut(why, 200)));
+            .add(|| format!("{} is uncertain ({}). {advice}", label, text::cut(why, 200)));
     }
     Ok(())
 }

@@ -112,7 +112,7 @@ pub(super) fn scalar(json: &Json, ask: Ask) -> Result<Value, Unread> {
         Json::Null => Ok(Value::Nothing),
         Json::Bool(flag) => Ok(Value::Whole((*flag).into())),
         Json::Number(number) => Ok(Value::Text(number.to_string())),
-        Json::String(text) => Ok(Value::Text(ask.masker.head(text, 200))),
+        Json::String(text) => Ok(Value::Text(text.clone())),
         _ if ask.want == Want::Anything => Ok(Value::Nothing),
         _ => Err(Unread::lasting("the value is an object; set select to the path of a number or a time in it")),
     }

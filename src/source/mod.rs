@@ -116,11 +116,11 @@ impl Source {
             Source::Notion(notion) => notion.fetch(ask).await,
             Source::File(file) => ask.in_time(file.fetch(ask)).await,
         };
-        let value = match value? {
+        // Masking comes last, since digits of a value can happen to spell a secret.
+        Ok(match value?.read_as(ask.want, ask.zone).map_err(Unread::lasting)? {
             Value::Text(text) => Value::Text(ask.masker.head(&text, 200)),
             value => value,
-        };
-        value.read_as(ask.want, ask.zone).map_err(Unread::lasting)
+        })
     }
 }
 

@@ -169,6 +169,7 @@ impl Tx {
                 payload_hash,
                 replay_hash,
                 pattern,
+                imported_row,
                 from_lease,
                 auto_attempts,
                 in_flight,

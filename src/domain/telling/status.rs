@@ -65,6 +65,13 @@ impl Topic {
         self.known.last().copied()
     }
 
+    /// Ends a dependant's wait for its parent, since its incident is about to resolve and would never be told.
+    pub fn stop_waiting(&mut self) {
+        if !self.believed_unwell() {
+            self.changed_at = self.changed_at - PARENT_MAY_FOLLOW;
+        }
+    }
+
     pub(in crate::domain) fn opened(&mut self, incident: &Incident) {
         self.changed_at = incident.opened_at;
         if !incident.trouble.logged {

@@ -47,7 +47,7 @@ async fn page(visit: &Visit, id: i64, refused: Option<Refused>) -> Result<Respon
     let slug = db.subjects_by_id(&[letter.subject_id]).await?.pop().map(|subject| subject.slug).unwrap_or_default();
     let hindrance = service::replay::target_of(&visit.config, &slug, &letter).err();
     let content = html! {
-        div.title { h1 { (line(&letter.label())) } (badge(letter.status)) @if letter.urgent { span.tag { "urgent" } } }
+        div.title { h1 { (line(&letter.label(&visit.config.masker))) } (badge(letter.status)) @if letter.urgent { span.tag { "urgent" } } }
         @if let Some(refused) = &refused {
             p.notice.bad.sentence role="alert" { (visit.config.masker.mask(&refused.why)) }
         } @else if let Some(answer) = history.last().filter(|entry| entry.event == "answered") {
@@ -64,7 +64,7 @@ async fn page(visit: &Visit, id: i64, refused: Option<Refused>) -> Result<Respon
         (heading("History", None))
         (table(&["When", "Event", "Detail"], html! { @for each in history.iter().rev() { (entry(visit, each)) } }))
     };
-    visit.page(&mut db, &letter.label(), content).await
+    visit.page(&mut db, &letter.label(&visit.config.masker), content).await
 }
 
 fn facts(visit: &Visit, letter: &Letter) -> Markup {

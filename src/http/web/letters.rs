@@ -79,7 +79,7 @@ pub fn rows(visit: &Visit, letters: &[Letter], selectable: bool) -> Markup {
                     (badge(letter.status))
                 }
                 td.main {
-                    a.name href={ "dead-letters/" (letter.id) } { (line(&letter.label())) }
+                    a.name href={ "dead-letters/" (letter.id) } { (line(&letter.label(&visit.config.masker))) }
                     @if letter.urgent { " " span.tag { "urgent" } }
                     @if let Some(owner) = &letter.owner { " " span.tag { (owner) } }
                     small { (line(&error::summary(&letter.node, &letter.error))) }

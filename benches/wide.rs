@@ -9,9 +9,11 @@ use serde_json::{Value, json};
 use crate::{
     measure::{heading, monitors, ms, ping_load, timed},
     support::{
+        client::Reply,
         database::{self, Backend},
         process::{Process, Ran, flowwatch},
-        setup::Setup,
+        setup::{ADMIN, Setup},
+        visitor::Visitor,
     },
 };
 
@@ -65,6 +67,7 @@ async fn measure(backend: Backend, size: usize) -> Times {
         database::execute(&setup.database, "VACUUM ANALYZE").await;
     }
     routes(&agent, &mut times).await;
+    pages(&agent, &mut times).await;
     commands(&agent, &setup, size, &mut times).await;
 
     setup.configure(&format!("retention.runs = '1s'\n{config}"));
@@ -121,6 +124,19 @@ async fn routes(agent: &Process, times: &mut Times) {
         times.push((
             format!("`{method} /{path}`"),
             timed(ROUNDS, async |_| agent.call(method.clone(), path, &body).await.ok()).await,
+        ));
+    }
+}
+
+async fn pages(agent: &Process, times: &mut Times) {
+    let visitor = Visitor::admin(agent).await;
+    let paths = "/ /?search=m999 /monitors/m1 /checks/up /incidents /alerts /silences /errors /errors/1 /dead-letters \
+        /dead-letters?status=waiting&error=nowhere /dead-letters/1 /metrics";
+    for path in paths.split_whitespace() {
+        let request = || visitor.request(Method::GET, &path[1..]).bearer_auth(ADMIN);
+        times.push((
+            format!("Page `{path}`"),
+            timed(ROUNDS, async |_| assert_eq!(Reply::of(request()).await.status, 200)).await,
         ));
     }
 }

@@ -175,11 +175,14 @@ CREATE TABLE occurrence (
     error_id BIGINT NOT NULL,
     subject_id BIGINT NOT NULL,
     execution TEXT,
+    -- The execution of the sub-workflow whose failure this one passes on.
+    passes_on TEXT,
     at BIGINT NOT NULL,
     message TEXT NOT NULL,
     url TEXT
 );
 CREATE UNIQUE INDEX occurrence_once ON occurrence (execution, subject_id) WHERE execution IS NOT NULL;
+CREATE INDEX occurrence_by_child ON occurrence (passes_on) WHERE passes_on IS NOT NULL;
 CREATE INDEX occurrence_by_error ON occurrence (error_id, id);
 CREATE INDEX occurrence_by_time ON occurrence (at, error_id);
 

@@ -120,17 +120,21 @@ async fn a_429_and_a_401_from_one_node_are_two_errors_and_a_top_level_message_wi
 }
 
 #[tokio::test]
-async fn a_parents_failure_joins_its_sub_workflows_error() {
-    let mut world = World::start(Sqlite, "").await;
-    for part in ["child", "parent", "parent"] {
-        world.report("errors", &sample("subworkflow")[part][0]).await.ok();
+async fn a_parents_failure_and_its_sub_workflows_are_one_error_in_either_order() {
+    for (order, named) in
+        [(["child", "parent", "parent"], "Workflow: Child"), (["parent", "child", "child"], "Workflow: Parent")]
+    {
+        let mut world = World::start(Sqlite, "").await;
+        for part in order {
+            world.report("errors", &sample("subworkflow")[part][0]).await.ok();
+        }
+        world.pass("3h").await;
+        assert_has!(world.told(&[FAILED]).await, named);
+        assert_eq!(
+            (world.list("errors").await.len(), world.get("errors/1").await["occurrences"].as_array().unwrap().len()),
+            (1, 2)
+        );
     }
-    world.pass("3h").await;
-    assert_has!(world.told(&[FAILED]).await, "Workflow: Child");
-    assert_eq!(
-        (world.list("errors").await.len(), world.get("errors/1").await["occurrences"].as_array().unwrap().len()),
-        (1, 2)
-    );
 }
 
 #[tokio::test]

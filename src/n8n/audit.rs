@@ -53,6 +53,9 @@ pub async fn audit(
     now: Time,
 ) -> Result<Vec<Audited>> {
     let workflows = client.workflows().await?;
+    if let Some(id) = workflows.keys().next() {
+        client.may_read_workflow(id).await?;
+    }
     let history = History::fetch(client, &workflows, now).await?;
     let zone = match zone {
         Some(zone) => Some(zone.clone()),

@@ -158,6 +158,12 @@ impl Client<'_> {
         }
     }
 
+    /// Fails if the key may not read single workflows, which alone say when they were published.
+    pub async fn may_read_workflow(&self, id: &str) -> Result<()> {
+        let reply = self.get(&["workflows", id], &[("excludePinnedData", "true")], MAX_PAGE).await;
+        self.body(reply, "workflow:read").map(drop)
+    }
+
     /// Newest id first, in whole pages, until one reaches `down_to` or there are `most`.
     pub async fn executions(&self, status: Option<&str>, down_to: u64, most: usize) -> Result<Vec<Execution>> {
         let mut all: Vec<Execution> = Vec::new();
@@ -180,13 +186,17 @@ impl Client<'_> {
     /// An execution with its data. Nothing if that is gone, too large or more than n8n can load, since one
     /// such execution must not hold up all the others.
     pub async fn run_data(&self, id: u64) -> Result<Option<String>> {
-        match self.get(&["executions", &id.to_string()], &[("includeData", "true")], MAX_RUN_DATA).await {
-            Ok(reply) if reply.cut || is_refusal(&reply, &[404]) => Ok(None),
-            // The fault is this execution's only if n8n still answers without the data.
-            Ok(reply) if is_refusal(&reply, &[500]) => self.execution(id).await.map(|_| None),
-            Err(Fault::TimedOut(_)) => self.execution(id).await.map(|_| None),
-            reply => Ok(String::from_utf8(self.body(reply, "execution:read")?).ok()),
+        for _ in 0..2 {
+            match self.get(&["executions", &id.to_string()], &[("includeData", "true")], MAX_RUN_DATA).await {
+                Ok(reply) if reply.cut || is_refusal(&reply, &[404]) => break,
+                Ok(reply) if !reply.status.is_server_error() => {
+                    return Ok(String::from_utf8(self.body(Ok(reply), "execution:read")?).ok());
+                }
+                // The fault is this execution's only if n8n still answers without the data.
+                _ => drop(self.execution(id).await?),
+            }
         }
+        Ok(None)
     }
 }
 

@@ -65,8 +65,12 @@ impl History {
         (schedule, grace): (&Schedule, Span),
         now: Time,
     ) -> Result<Option<Time>> {
+        // Pruning goes from the oldest, so it has taken nothing later than a recent run that is still listed.
+        let last_run = self.of(workflow).triggered_at;
+        let is_kept = |at: &Time| now - *at < KEPT_FOR && self.listed.len() < KEPT;
+        let known_from = last_run.filter(is_kept).unwrap_or(self.reaches_back_to.max(last_run.unwrap_or_default()));
         let missed = |published_at: Option<Time>| {
-            let from = published_at?.max(self.reaches_back_to).max(self.of(workflow).triggered_at.unwrap_or_default());
+            let from = published_at?.max(known_from);
             schedule.next(from).filter(|due| schedule.deadline(*due, grace) <= now)
         };
         if missed(workflow.published_at).is_none() {

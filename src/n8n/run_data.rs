@@ -85,7 +85,9 @@ fn read<'a, T: Deserialize<'a> + Default>(json: Option<Json<'a>>) -> T {
 
 fn error_of(item: Json) -> Option<Json> {
     let [json, error] = item.members(["json", "error"]);
-    json.and_then(|json| json.get("error")).filter(|error| !matches!(error.raw(), "false" | "\"\"")).or(error)
+    json.and_then(|json| json.get("error"))
+        .filter(|error| !matches!(error.raw(), "false" | "\"\"" | "0" | "[]" | "{}"))
+        .or(error)
 }
 
 impl<'a> RunData<'a> {
@@ -123,10 +125,10 @@ impl<'a> RunData<'a> {
         Ok(outputs.map(|pass| pass.output(0)).filter(|items| !is_filler(items)).flatten().filter(is_good).count())
     }
 
-    /// The items that failed in nodes which are set to carry on.
+    /// The items that failed in nodes which are set to carry on. A report to flowwatch that failed is not the user's item.
     pub fn failed_items(&self) -> Vec<FailedItem<'_>> {
         let mut failed = Vec::new();
-        for node in self.nodes.iter().filter(|node| node.on_error != OnError::StopWorkflow) {
+        for node in self.nodes.iter().filter(|node| node.on_error != OnError::StopWorkflow && !node.reports()) {
             for pass in self.passes.get(&node.name).into_iter().flatten() {
                 let (inputs, outputs) = (self.input_of(pass), pass.outputs().len());
                 let item = |error, input: Option<&Json<'a>>| FailedItem {

@@ -111,6 +111,13 @@ impl<'de> Deserialize<'de> for Node {
 }
 
 impl Node {
+    /// Whether it sends a ping, a run or a key's commit. Only a node in an execution's data can tell.
+    pub fn reports(&self) -> bool {
+        let parameters: Value = serde_json::from_str(&self.parameters).unwrap_or_default();
+        let url = parameters["url"].as_str().unwrap_or_default();
+        url.contains("/ping/") || ["/api/v1/runs", "/api/v1/keys/commit"].iter().any(|path| url.ends_with(path))
+    }
+
     /// The name of a built-in node's type.
     pub fn kind(&self) -> &str {
         self.of_type.strip_prefix("n8n-nodes-base.").unwrap_or_default()

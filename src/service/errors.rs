@@ -33,8 +33,9 @@ pub async fn record(ledger: &mut Ledger<'_>, slot: Slot, failure: &Failure) -> R
     {
         return Ok(id);
     }
-    if let Some(child) = &failure.passes_on
-        && let Some(&(id, _)) = ledger.tx.errors_of_execution(child).await?.first()
+    // A parent and its sub-workflow are one fault, whichever is heard of first.
+    if let Some(origin) = failure.passes_on.as_ref().or(failure.execution.as_ref())
+        && let Some(id) = ledger.tx.error_of_fault(origin, failure.passes_on.is_some()).await?
     {
         ledger.tx.add_occurrence(id, subject_id, failure).await?;
         return Ok(id);

@@ -1,7 +1,7 @@
 //! The alive mark. It finds flowwatch's own downtime and changes of the clock, and renews the workers' lease.
 
 use std::sync::{
-    Arc, Weak,
+    Arc, PoisonError, Weak,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -28,6 +28,7 @@ pub(super) struct Presence {
     leading: AtomicBool,
     leaving: AtomicBool,
     memory: Mutex<Memory>,
+    last_gap: std::sync::Mutex<Option<Gap>>,
 }
 
 /// What one mark leaves for the next.
@@ -56,7 +57,13 @@ impl Presence {
             leading: false.into(),
             leaving: false.into(),
             memory: Mutex::default(),
+            last_gap: None.into(),
         }
+    }
+
+    /// The last gap that this node has found.
+    pub fn last_gap(&self) -> Option<Gap> {
+        *self.last_gap.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn leads(&self, agent: &Agent, now: Time) -> bool {
@@ -82,7 +89,7 @@ pub async fn mark(app: &App) -> Result<()> {
 }
 
 async fn try_mark(app: &App) -> Result<()> {
-    let Presence { node, leading, leaving, memory } = &app.presence;
+    let Presence { node, leading, leaving, memory, last_gap } = &app.presence;
     let mut memory = memory.lock().await;
     let mut ledger = Ledger::begin(app).await?;
     if app.health.database_trouble().is_some() {
@@ -97,7 +104,9 @@ async fn try_mark(app: &App) -> Result<()> {
     } else if set_back {
         rewind(&mut ledger, last_alive).await?;
     } else if now - last_alive > Gap::SHORTEST {
-        excuse(&mut ledger, Gap { from: last_alive, to: now }).await?;
+        let gap = Gap { from: last_alive, to: now };
+        *last_gap.lock().unwrap_or_else(PoisonError::into_inner) = Some(gap);
+        excuse(&mut ledger, gap).await?;
     }
     let taking_over = agent.leader != *node;
     let may_lead = !taking_over || app.store.is_exclusive() || !is_current(&agent, now);

@@ -59,6 +59,12 @@ impl Db {
             .await
     }
 
+    /// The error of a parent that passed this execution's failure on or, if it `is_child`, its own.
+    pub async fn error_of_fault(&mut self, execution: &str, is_child: bool) -> Result<Option<i64>> {
+        let sql = "SELECT error_id FROM occurrence WHERE passes_on = $1 UNION ALL SELECT error_id FROM occurrence WHERE execution = $1 AND $2";
+        self.value(sql, args![execution, is_child]).await
+    }
+
     /// The newest hundred.
     pub async fn occurrences(&mut self, error_id: i64) -> Result<Vec<Occurrence>> {
         self.all("SELECT * FROM occurrence WHERE error_id = $1 ORDER BY id DESC LIMIT 100", args![error_id]).await
@@ -99,7 +105,16 @@ impl Tx {
 
     pub async fn add_occurrence(&mut self, error_id: i64, subject_id: i64, failure: &Failure) -> Result<()> {
         let id = self.next_id(Counter::Occurrence).await?;
-        let row = args![id, error_id, subject_id, failure.execution, failure.at, failure.cause.message, failure.url];
-        self.execute("INSERT INTO occurrence VALUES ($1, $2, $3, $4, $5, $6, $7)", row).await.map(drop)
+        let row = args![
+            id,
+            error_id,
+            subject_id,
+            failure.execution,
+            failure.passes_on,
+            failure.at,
+            failure.cause.message,
+            failure.url
+        ];
+        self.execute("INSERT INTO occurrence VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", row).await.map(drop)
     }
 }

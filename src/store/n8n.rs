@@ -21,6 +21,15 @@ pub struct HeldReport {
     pub at: Time,
 }
 
+/// How the id starts that a report is given if it has none.
+const MADE_UP: &str = "ping ";
+
+impl HeldReport {
+    pub fn lacks_rid(&self) -> bool {
+        self.rid.starts_with(MADE_UP)
+    }
+}
+
 #[derive(sqlx::FromRow)]
 pub struct Linked {
     pub instance: String,
@@ -90,7 +99,7 @@ impl Tx {
     /// Keeps the end of a run for the next poll. n8n itself says when a run starts.
     pub async fn hold_report(&mut self, subject_id: i64, report: &Report) -> Result<()> {
         let Signal::End(outcome) = report.signal else { return Ok(()) };
-        let rid = report.rid.clone().unwrap_or_else(|| format!("ping {:016x}", fastrand::u64(..)));
+        let rid = report.rid.clone().unwrap_or_else(|| format!("{MADE_UP}{:016x}", fastrand::u64(..)));
         let held = [HeldReport { subject_id, rid, outcome, counts: report.counts.clone(), at: report.at }];
         save!(self, "n8n_report", held.iter(), [subject_id, rid], [outcome, counts, at]).await
     }

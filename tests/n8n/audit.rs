@@ -69,3 +69,26 @@ async fn each_fault_is_named_with_its_fix_and_a_dead_trigger_fails_it() {
     assert_has!(said, "\"Off\", is not published", "no retry in \"Call\"");
     assert_has!(audit(&url, "wrong-key", &[]).await.failed(), "n8n is unreachable: HTTP 401");
 }
+
+#[tokio::test]
+async fn a_jump_in_ids_does_not_hide_a_dead_trigger_and_a_missing_scope_is_named() {
+    let (n8n, now) = (N8n::start().await, flowwatch::clock::Clock::system().now());
+    let ago = |length: &str| json!(now - crate::support::span(length));
+    n8n.publish("w1", "Dead", &[cron("0 * * * *")]);
+    n8n.publish("w2", "Busy", &[webhook()]);
+    n8n.edit("w1", |workflow| {
+        let version = &mut workflow["activeVersion"];
+        (version["createdAt"], version["workflowPublishHistory"]) =
+            (ago("9d"), json!([{"event": "activated", "createdAt": ago("9d")}]));
+    });
+    for (id, workflow, at) in [(1, "w1", ago("3d")), (5000, "w2", ago("1m"))] {
+        n8n.list(id, workflow, "trigger", "success", "09:00");
+        let mut data = n8n.data();
+        let execution = data.executions.get_mut(&id).unwrap();
+        (execution["startedAt"], execution["stoppedAt"]) = (at.clone(), at);
+    }
+    assert_eq!(problems(&audit(&n8n.server.url, KEY, &["--json"]).await)["Dead"][0], "dead_trigger");
+    let forbidden = crate::support::fake::Answer::new(403, json!({"message": "Forbidden"}));
+    n8n.data().meddle = Some(Box::new(move |_, path| path.contains("/workflows/").then(|| forbidden.clone())));
+    assert_has!(audit(&n8n.server.url, KEY, &[]).await.failed(), "lacks the scope workflow:read");
+}

@@ -134,7 +134,7 @@ async fn data_that_cannot_be_had_holds_nothing_up() {
     let n8n = hourly().await;
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
     n8n.data().meddle = Some(Box::new(|_, path| match path.split(['/', '?']).nth(4)? {
-        "2" if path.contains("includeData") => Some(Answer::new(500, r#"{"message":"Internal Server Error"}"#)),
+        "2" if path.contains("includeData") => Some(Answer::new(502, "<h1>Bad Gateway</h1>")),
         "3" => Some(Answer::new(200, format!("{{\"data\":\"{}\"}}", "x".repeat(17 << 20)))),
         _ => None,
     }));
@@ -173,4 +173,16 @@ async fn an_idle_poll_of_500_workflows_is_seven_requests() {
     world.polls(&[]).await;
     assert_eq!(n8n.requests(before).len(), 7);
     assert!(n8n.requests(0).iter().all(|request| !request.contains("includeData")));
+}
+
+#[tokio::test]
+async fn a_stuck_run_that_is_stopped_by_hand_no_longer_hides_a_dead_trigger() {
+    let n8n = hourly().await;
+    let (mut world, _) = watch(Sqlite, &n8n, "").await;
+    n8n.list(2, "w1", "trigger", "running", "10:00");
+    world.polls_at("11:01", &["Sync is stuck"]).await;
+    n8n.list(2, "w1", "trigger", "canceled", "10:00");
+    n8n.data().executions.get_mut(&2).unwrap()["data"] = json!({"resultData": {"error": {"reason": "manual"}}});
+    world.polls(&["Sync has recovered"]).await;
+    world.polls_at("12:01", &["Sync is late"]).await;
 }

@@ -113,3 +113,34 @@ async fn a_heartbeat_stands_in_for_successes_that_are_not_saved() {
     world.polls_at("12:59", &[]).await;
     world.polls(&["Sync is late"]).await;
 }
+
+#[tokio::test]
+async fn a_report_finds_its_execution_with_no_rid_or_under_a_namesake() {
+    let n8n = hourly().await;
+    n8n.publish("w2", "Sync", &[super::webhook()]);
+    let (mut world, _) = watch(Sqlite, &n8n, "").await;
+    n8n.list(2, "w1", "trigger", "running", "09:00");
+    world.ping("sync?total=5").await;
+    world.polls(&[]).await;
+    n8n.list(2, "w1", "trigger", "success", "09:00");
+    n8n.list(3, "w2", "webhook", "success", "09:01");
+    world.report("runs", json!({"monitor": "Sync", "rid": 3, "total": 7})).await.ok();
+    world.polls(&[]).await;
+    assert_eq!([world.rids("sync").await, world.rids("sync-w2").await], [["2"], ["3"]]);
+    assert_eq!([&last_run(&world).await["total"], &world.list("monitors/sync-w2/runs").await[0]["total"]], [5, 7]);
+}
+
+#[tokio::test]
+async fn a_heartbeat_that_failed_while_flowwatch_was_away_is_no_wrong_count_and_no_letter() {
+    let n8n = hourly().await;
+    let (mut world, _) = watch(Sqlite, &n8n, &tuning("dead_letters = true", "min = 1")).await;
+    n8n.replay(2, "w1", "continue-regular-output", "09:05");
+    for node in n8n.data().executions.get_mut(&2).unwrap()["workflowData"]["nodes"].as_array_mut().unwrap() {
+        node["parameters"]["url"] = json!("http://127.0.0.1:8470/api/v1/runs");
+    }
+    world.restart_after("10m").await;
+    world.told(&[]).await;
+    assert_eq!(world.rids("sync").await, ["2"]);
+    n8n.list(3, "w1", "trigger", "success", "09:10:30");
+    world.polls(&["Sync has a wrong count"]).await;
+}

@@ -34,7 +34,9 @@ impl Poll<'_> {
         for (workflow, before) in self.watched() {
             let mut monitor = before.clone();
             let newly_unwatched = self.review(workflow, &mut monitor);
-            let verdict = self.trigger_verdict(workflow, &mut monitor);
+            let is_running =
+                unfinished.iter().any(|each| each.workflow_id == workflow.id && each.status == Status::Running);
+            let verdict = self.trigger_verdict(workflow, &mut monitor, is_running);
             keep(ledger, before, monitor);
             if verdict != Verdict::Unchanged {
                 let slot = ledger.admit(before.clone());
@@ -78,7 +80,7 @@ impl Poll<'_> {
         why.filter(|_| before.is_none())
     }
 
-    fn trigger_verdict(&self, workflow: &Workflow, monitor: &mut Subject) -> Verdict {
+    fn trigger_verdict(&self, workflow: &Workflow, monitor: &mut Subject, is_running: bool) -> Verdict {
         let is_judged = monitor.unwatched_because().is_none() && monitor.rules.schedule != Schedule::None;
         monitor.polled().overdue &= is_judged;
         if !workflow.active {
@@ -92,8 +94,9 @@ impl Poll<'_> {
             );
         }
         let (open, was_overdue) = (monitor.open_kind(), monitor.polled().overdue);
-        if let Some(late) =
-            monitor.missed(self.began, self.config.zone()).filter(|_| is_judged && open != Some(Kind::Stuck))
+        if let Some(late) = monitor
+            .missed(self.began, self.config.zone())
+            .filter(|_| is_judged && !(open == Some(Kind::Stuck) && is_running))
         {
             monitor.polled().overdue = true;
             let may_fail_unseen = workflow.settings.saves_failures == Some(false);
@@ -107,6 +110,7 @@ impl Poll<'_> {
         }
         match open {
             Some(Kind::Inactive) => Verdict::Well("it is published again".into()),
+            Some(Kind::Stuck) if !is_running => Verdict::Well("its run is no longer going".into()),
             Some(Kind::Invalid) => Verdict::Well("its schedule is valid".into()),
             Some(Kind::Late) if !is_judged => Verdict::Well("it no longer has a schedule that can be judged".into()),
             Some(Kind::Late) if !was_overdue => Verdict::Well("its trigger has started a run".into()),

@@ -137,7 +137,7 @@ impl Poll<'_> {
 
     async fn finish(mut self, news: &News) -> std::result::Result<Reading, Stop> {
         let mut ledger = Ledger::lead(self.app).await?;
-        self.take_unmatched_reports(&mut ledger).await?;
+        self.take_unmatched_reports(&mut ledger, &news.unfinished).await?;
         self.judge(&mut ledger, &news.unfinished).await?;
         if news.overflowed {
             let why = format!("Over {MAX_BACKLOG} ended between two polls. The oldest were passed over.");

@@ -9,10 +9,11 @@ use crate::{
         error::{self, Failure},
         incident::{Kind, Trouble, Verdict},
         letter::Filing,
+        monitor::Gap,
         polled::Swallowed,
         run::{Outcome, Report, Signal},
-        subject::Origin,
-        time::Span,
+        subject::{Origin, Subject},
+        time::{Span, Time},
     },
     n8n::{
         execution::{Execution, Mode, Status},
@@ -32,6 +33,9 @@ const BATCH: usize = 100;
 const SAMPLES: usize = 5;
 const SAMPLE_EVERY: Span = Span::mins(10);
 
+/// How far apart n8n's clock and flowwatch's may be.
+const CLOCKS_DIFFER: Span = Span::secs(5);
+
 /// What is kept of an execution once its data has been read.
 #[derive(Default)]
 struct Reading {
@@ -44,13 +48,19 @@ struct Reading {
     failed_items: Count,
     first_failed: Option<String>,
     letters: Vec<Filing>,
+    /// It ran while flowwatch was away, so a count that it reported may be lost.
+    in_gap: bool,
+    /// n8n would list it if it were this workflow's, so it may be a namesake's and shows no recovery.
+    is_doubtful: bool,
 }
 
 impl Poll<'_> {
     pub(super) async fn take_runs(&mut self, ended: &[Execution]) -> std::result::Result<(), Stop> {
         let (sampled, mut batch) = (self.sample(ended), Vec::new());
         for (index, execution) in ended.iter().enumerate() {
-            let reading = self.read(execution, sampled.contains(&execution.id)).await?;
+            let mut reading = self.read(execution, sampled.contains(&execution.id)).await?;
+            let overlaps = |gap: Gap| execution.began_at() <= Some(gap.to) && execution.ended_at() >= Some(gap.from);
+            reading.in_gap = self.app.presence.last_gap().is_some_and(overlaps);
             // Payloads can be large, so they are not left to pile up.
             let is_full = !reading.letters.is_empty() || batch.len() + 1 == BATCH;
             batch.push((execution, reading));
@@ -112,19 +122,19 @@ impl Poll<'_> {
             failed_items: if was_read { Count::Read(failed.len() as i64) } else { Count::Absent },
             first_failed: first.map(|cause| error::summary(&cause.node, &cause.message)),
             letters: failed.iter().filter(|_| files).map(|item| item.filing(masker)).collect(),
+            ..Reading::default()
         })
     }
 
     async fn record(&mut self, batch: Vec<(&Execution, Reading)>) -> Result<()> {
         let mut ledger = Ledger::lead(self.app).await?;
-        let held = ledger.tx.held_reports(self.instance.name.slug()).await?.into_iter();
-        let mut held: HashMap<_, _> = held.map(|report| ((report.subject_id, report.rid.clone()), report)).collect();
+        let mut held = ledger.tx.held_reports(self.instance.name.slug()).await?;
         let (mut runs, mut joined) = (Vec::new(), Vec::new());
         for (execution, reading) in batch {
             self.cursor.take(execution);
             match (self.monitors.get(&execution.workflow_id), &reading.failure) {
                 (Some(monitor), _) => {
-                    let report = held.remove(&(monitor.id, execution.id.to_string()));
+                    let report = self.report_of(execution, monitor, &held).map(|index| held.remove(index));
                     let slot = ledger.by_id(monitor.id).await?;
                     runs.extend(take_execution(&mut ledger, slot, execution, reading, report.as_ref()).await?);
                     joined.extend(report);
@@ -142,22 +152,48 @@ impl Poll<'_> {
         self.commit(ledger).await
     }
 
+    /// Which held report is the execution's: the one with its id, even if that went to a namesake, or else one
+    /// with no id that came while it ran.
+    fn report_of(&self, execution: &Execution, monitor: &Subject, held: &[HeldReport]) -> Option<usize> {
+        let namesake = |id: i64| self.monitors.values().any(|other| other.id == id && other.name == monitor.name);
+        let (rid, from, to) = (execution.id.to_string(), execution.began_at(), execution.ended_at());
+        let during = |at: Time| from <= Some(at + CLOCKS_DIFFER) && Some(at - CLOCKS_DIFFER) <= to;
+        let by_id = held.iter().position(|report| report.rid == rid && namesake(report.subject_id));
+        by_id.or_else(|| {
+            held.iter().position(|report| report.subject_id == monitor.id && report.lacks_rid() && during(report.at))
+        })
+    }
+
     /// A report whose execution n8n does not list is a run by itself. Where n8n saves no successes, it is
     /// also the only sign that the trigger fired.
-    pub(super) async fn take_unmatched_reports(&mut self, ledger: &mut Ledger<'_>) -> Result<()> {
+    pub(super) async fn take_unmatched_reports(
+        &mut self,
+        ledger: &mut Ledger<'_>,
+        unfinished: &[Execution],
+    ) -> Result<()> {
         let mut held = ledger.tx.held_reports(self.instance.name.slug()).await?;
         held.retain(|report| report.at <= self.began && !report.rid.parse().is_ok_and(|id| self.cursor.is_open(id)));
+        let may_have_sent = |execution: &Execution, report: &HeldReport| {
+            let is_its =
+                self.monitors.get(&execution.workflow_id).is_some_and(|monitor| monitor.id == report.subject_id);
+            is_its && execution.status == Status::Running && execution.began_at() <= Some(report.at + CLOCKS_DIFFER)
+        };
+        held.retain(|report| {
+            !report.lacks_rid() || !unfinished.iter().any(|execution| may_have_sent(execution, report))
+        });
         let mut runs = Vec::new();
         for HeldReport { subject_id, rid, outcome, counts, at } in held.iter().cloned() {
             let slot = ledger.by_id(subject_id).await?;
             let subject = &mut ledger[slot];
             let workflow = subject.rules.n8n.as_ref().and_then(|link| self.workflows.get(&link.workflow_id));
-            if subject.origin == Origin::N8n && workflow.is_some_and(|workflow| self.hides_successes(workflow)) {
+            let unlisted = workflow.is_some_and(|workflow| self.hides_successes(workflow));
+            let reading = Reading { is_doubtful: !unlisted && rid.parse::<u64>().is_ok(), ..Reading::default() };
+            if subject.origin == Origin::N8n && unlisted {
                 subject.polled().reports = true;
                 subject.triggered(at);
             }
             let report = Report { rid: Some(rid), counts, ..Report::new(Signal::End(outcome), at) };
-            runs.push(take_run(ledger, slot, &report, outcome, Reading::default()).await?);
+            runs.push(take_run(ledger, slot, &report, outcome, reading).await?);
         }
         ledger.tx.add_runs(&runs).await?;
         Ok(ledger.tx.drop_reports(&held).await?)
@@ -203,7 +239,14 @@ async fn take_run(
     reading: Reading,
 ) -> Result<NewRun> {
     let (now, before) = (ledger.now, ledger[slot].state.monitor.last_run_at.filter(|at| *at <= ledger.now));
-    let (run, mut verdict) = pings::end_run(ledger, slot, report, outcome).await?;
+    let (mut run, mut verdict) = pings::end_run(ledger, slot, report, outcome).await?;
+    if reading.in_gap
+        && run.run.problem == Some(Kind::Count)
+        && *report.counts.items() == Count::Absent
+        && run.run.failed.unwrap_or(0) == 0
+    {
+        (run.run.problem, verdict) = (None, Verdict::Unchanged);
+    }
     let subject = &mut ledger[slot];
     subject.state.monitor.last_run_at = before.max(Some(report.at));
     if reading.was_read {
@@ -216,7 +259,7 @@ async fn take_run(
         let seen = error::summary(&failure.cause.node, &failure.cause.message);
         *trouble = Trouble { logged: true, ..Trouble::new(Kind::Failed, "a successful run", seen) };
     }
-    let is_old_news = before > Some(report.at) && matches!(verdict, Verdict::Well(_));
+    let is_old_news = (before > Some(report.at) || reading.is_doubtful) && matches!(verdict, Verdict::Well(_));
     if !is_old_news && !subject.trigger_is_at_fault() {
         ledger.judge(slot, verdict).await?;
     }

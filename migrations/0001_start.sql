@@ -217,7 +217,7 @@ CREATE TABLE letter (
 CREATE INDEX letter_by_item ON letter (merge_key, subject_id) WHERE merge_key IS NOT NULL;
 CREATE INDEX letter_by_subject ON letter (subject_id, id);
 CREATE INDEX letter_by_status ON letter (status, id);
-CREATE INDEX letter_by_age ON letter (first_failed_at, subject_id);
+CREATE INDEX letter_by_age ON letter (subject_id, first_failed_at);
 CREATE INDEX letter_waiting ON letter (subject_id, pattern, first_failed_at, status, id)
     WHERE status IN ('waiting', 'uncertain');
 CREATE INDEX letter_by_wake ON letter (wake_at) WHERE wake_at IS NOT NULL;

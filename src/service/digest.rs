@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{App, Result, chores, ledger::Ledger};
+use super::{App, Error, Result, chores, ledger::Ledger};
 use crate::{
     domain::{
         alert::{Alert, Event},
@@ -12,9 +12,12 @@ use crate::{
         subject::Type,
         telling::letters,
         text,
-        time::Span,
+        time::{Span, Time},
     },
-    store::tallies::{Group, Waiting},
+    store::{
+        runs::Total,
+        tallies::{Group, Waiting},
+    },
 };
 
 /// What the digest needs of a subject.
@@ -41,38 +44,17 @@ pub struct Facts {
 impl Facts {
     pub async fn gather(app: &App) -> Result<Facts> {
         chores::roll_up(app).await?;
-        let (config, now, mut db) = (app.config(), app.clock.now(), app.store.read().await?);
+        let (now, mut db) = (app.clock.now(), app.store.read().await?);
         let yesterday = now - Span::days(1);
-        let (waiting, added) = (db.waiting_letters(now).await?, db.letters_added(yesterday).await?);
-        let (patterns, errors) = (db.letter_patterns().await?, db.repeating_errors(yesterday).await?);
-        let before = db.week_ending(now - Span::days(7)).await?.into_iter();
-        let before: HashMap<i64, Figures> = before.map(|total| (total.subject_id, total.figures)).collect();
-        let week = db.week_ending(now).await?.into_iter();
-        let worse = week
-            .filter_map(|total| Some((total.subject_id, worsening(&total.figures, before.get(&total.subject_id)?)?)))
-            .collect();
-        let mut subjects = BTreeMap::new();
-        loop {
-            let part = db.subjects_after(subjects.keys().next_back().copied().unwrap_or(0)).await?;
-            if part.is_empty() {
-                break;
-            }
-            for subject in part {
-                let since = |opened_at| config.zone().show(opened_at);
-                let incident = subject
-                    .state
-                    .incident
-                    .as_ref()
-                    .map(|open| format!("{} since {}", open.trouble.kind, since(open.opened_at)));
-                let (route, watched_as) =
-                    (config.routes.of(&subject).name.clone(), subject.is_watched().then_some(subject.of_type));
-                let (swallowed, unwatched) =
-                    (subject.swallowed_since(yesterday), subject.unwatched_because().map(String::from));
-                subjects
-                    .insert(subject.id, Who { name: subject.name, route, watched_as, incident, swallowed, unwatched });
-            }
-        }
-        Ok(Facts { subjects, waiting, added, patterns, errors, worse, strangers: db.strangers(yesterday).await? })
+        let tallies = async move {
+            let (waiting, added) = (db.waiting_letters(now).await?, db.letters_added(yesterday).await?);
+            let (patterns, errors) = (db.letter_patterns().await?, db.repeating_errors(yesterday).await?);
+            Ok((waiting, added, patterns, errors, db.strangers(yesterday).await?))
+        };
+        // Each half has a connection of its own, and neither holds one while it waits for another.
+        let rest = async { Ok::<_, Error>((subjects(app, yesterday).await?, worse(app, now).await?)) };
+        let ((waiting, added, patterns, errors, strangers), (subjects, worse)) = tokio::try_join!(tallies, rest)?;
+        Ok(Facts { subjects, waiting, added, patterns, errors, worse, strangers })
     }
 
     /// The digest of one route's subjects, or of all.
@@ -112,6 +94,38 @@ impl Facts {
         }
         digest
     }
+}
+
+async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
+    let (config, mut db, mut subjects) = (app.config(), app.store.read().await?, BTreeMap::new());
+    loop {
+        let part = db.subjects_after(subjects.keys().next_back().copied().unwrap_or(0)).await?;
+        if part.is_empty() {
+            return Ok(subjects);
+        }
+        for subject in part {
+            let open = subject.state.incident.as_ref();
+            let who = Who {
+                route: config.routes.of(&subject).name.clone(),
+                watched_as: subject.is_watched().then_some(subject.of_type),
+                incident: open
+                    .map(|open| format!("{} since {}", open.trouble.kind, config.zone().show(open.opened_at))),
+                swallowed: subject.swallowed_since(yesterday),
+                unwatched: subject.unwatched_because().map(String::from),
+                name: subject.name,
+            };
+            subjects.insert(subject.id, who);
+        }
+    }
+}
+
+/// The monitors whose last week was worse than the one before, and how.
+async fn worse(app: &App, now: Time) -> Result<Vec<(i64, String)>> {
+    let mut db = app.store.read().await?;
+    let before = db.week_ending(now - Span::days(7)).await?.into_iter();
+    let before: HashMap<i64, Figures> = before.map(|total| (total.subject_id, total.figures)).collect();
+    let how = |total: &Total| worsening(&total.figures, before.get(&total.subject_id)?);
+    Ok(db.week_ending(now).await?.iter().filter_map(|total| Some((total.subject_id, how(total)?))).collect())
 }
 
 /// Sends every route's digest now.

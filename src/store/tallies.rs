@@ -31,11 +31,8 @@ impl Db {
 
     /// Subjects, and how many of their letters first failed after `since`.
     pub async fn letters_added(&mut self, since: Time) -> Result<Vec<(i64, i64)>> {
-        self.all(
-            "SELECT subject_id, count(*) FROM letter WHERE first_failed_at > $1 GROUP BY subject_id + 0, subject_id",
-            args![since],
-        )
-        .await
+        let sql = "SELECT subject_id, count(*) FROM letter WHERE first_failed_at > $1 GROUP BY subject_id";
+        self.all(sql, args![since]).await
     }
 
     /// The commonest failures among the waiting letters.

@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::Write,
-    os::unix::fs::FileExt,
     time::{Duration, Instant},
 };
 
@@ -82,9 +81,8 @@ pub async fn at_rest() {
             (processor_time(agent.id()).saturating_sub(before).div_duration_f64(idle), memory(agent.id(), "VmRSS"));
         let ping = timed(1001, async |n| agent.ping(&format!("m{}", n % count)).await).await;
         let mut file = File::create(setup.path("sync")).unwrap();
-        file.write_all(&[0; 4096]).unwrap();
-        let sync =
-            timed(1001, async |n| file.write_all_at(&[n as u8; 4096], 0).and_then(|()| file.sync_all()).unwrap()).await;
+        // What a lone ping's commit does to the write-ahead log.
+        let sync = timed(1001, async |_| file.write_all(&[1; 8192]).and_then(|()| file.sync_all()).unwrap()).await;
         let (first, restart) = (ms(starts.remove(0)), ms(median(starts)));
         println!(
             "| {count} | {first} | {restart} | {resident:.0} MB | {:.2}% | {} | {} |",

@@ -14,6 +14,7 @@ use crate::support::{
     process::{Process, Ran, flowwatch},
     setup::{ADMIN, INGEST, Setup},
     smtp::Mood,
+    visitor::Visitor,
 };
 
 const MARKER: &str = "zq7marker";
@@ -72,15 +73,13 @@ fn failing(way: &str, host: &str, closed: &str) -> String {
 
 /// Every page that links lead to from the first, without their filters.
 async fn dashboard(agent: &Client) -> Vec<String> {
-    let login =
-        Reply::of(agent.request(Method::POST, "/login").header("origin", &agent.url).body(format!("token={ADMIN}")))
-            .await;
-    let cookie = login.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let visitor = Visitor::admin(agent).await;
     let link = regex::Regex::new(r#"href="(?:\.+/)*([a-z][a-z0-9/-]*)[?"]"#).unwrap();
     let (mut paths, mut pages) = (vec![String::new()], Vec::new());
     while let Some(path) = paths.get(pages.len()) {
-        let page = Reply::of(agent.request(Method::GET, &format!("/{path}")).header("cookie", cookie)).await;
-        assert_eq!(page.status, 200, "{path}");
+        let page = visitor.get(path).await;
+        // A link to a workflow by its id leads on to a page that has a link of its own.
+        assert_eq!(page.status, if path.starts_with("workflows/") { 303 } else { 200 }, "{path}");
         for found in link.captures_iter(&page.text).map(|found| found[1].to_owned()) {
             paths.extend((!paths.contains(&found)).then_some(found));
         }

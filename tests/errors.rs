@@ -55,6 +55,24 @@ on_both! {
         assert_has!(world.told_after("1h", &[FAILED]).await, "999 more times");
     }
 
+    async fn a_batch_is_logged_as_its_entries_would_be_one_by_one(backend) {
+        let mut failures = vec![sample("http-401"), sample("http-401"), sample("http-429"), sample("failed-retry")];
+        failures.extend(["parent", "child", "parent"].map(|part| sample("subworkflow")[part][0].clone()));
+        failures.extend("a b a c d e f g a g".split(' ').map(|word| json!({"workflow": "Sync", "message": format!("no {word}")})));
+        let mut logged = Vec::new();
+        for size in [1, 5, failures.len()] {
+            let (mut world, mut ids) = (World::start(backend, "").await, Vec::new());
+            for batch in failures.chunks(size) {
+                ids.extend(world.report("errors", json!(batch)).await.ok()["items"].as_array().unwrap().clone());
+            }
+            world.pass("2h").await;
+            let alerts: Vec<_> = world.alerts().await.iter().map(|alert| alert["detail"].clone()).collect();
+            logged.push((ids, world.list("errors").await, alerts));
+        }
+        assert_eq!((logged[0].1.len(), logged[0].2.len()), (11, 10));
+        assert_eq!([&logged[1], &logged[2]], [&logged[0]; 2]);
+    }
+
     async fn a_resolved_error_that_returns_alerts_at_once_with_its_notes(backend) {
         let mut world = World::start(backend, "").await;
         fail(&world, "boom").await;

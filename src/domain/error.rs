@@ -1,5 +1,7 @@
 //! The error log: failures, and the errors that group like ones.
 
+use std::collections::{BTreeMap, HashMap};
+
 use serde::Serialize;
 
 use super::{
@@ -99,12 +101,58 @@ pub struct LoggedError {
     pub returned: bool,
 }
 
+/// One failure, as it is kept.
 #[derive(Clone, Debug, PartialEq, Serialize, sqlx::FromRow)]
 pub struct Occurrence {
+    #[serde(skip)]
+    pub id: i64,
+    #[serde(skip)]
+    pub error_id: i64,
+    /// Whose failure it is. A parent's is listed in its sub-workflow's error.
+    #[serde(skip)]
+    pub subject_id: i64,
     pub at: Time,
     pub execution: Option<String>,
+    #[serde(skip)]
+    pub passes_on: Option<String>,
     pub message: String,
     pub url: Option<String>,
+}
+
+impl Failure {
+    pub fn occurrence(&self, id: i64, error_id: i64, subject_id: i64) -> Occurrence {
+        let Failure { at, execution, passes_on, cause, url, .. } = self.clone();
+        Occurrence { id, error_id, subject_id, at, execution, passes_on, message: cause.message, url }
+    }
+}
+
+/// The ids of the errors that hold some executions.
+#[derive(Default)]
+pub struct Executions {
+    /// With the subject that each was reported for.
+    own: HashMap<String, BTreeMap<i64, i64>>,
+    passed_on: HashMap<String, i64>,
+}
+
+impl Executions {
+    pub fn add(&mut self, Occurrence { error_id, subject_id, execution, passes_on, .. }: &Occurrence) {
+        if let Some(execution) = execution {
+            self.own.entry(execution.clone()).or_default().insert(*subject_id, *error_id);
+        }
+        self.passed_on.extend(passes_on.clone().map(|child| (child, *error_id)));
+    }
+
+    /// The error that has this very failure already.
+    pub fn holding(&self, failure: &Failure, subject_id: i64) -> Option<i64> {
+        self.own.get(failure.execution.as_ref()?)?.get(&subject_id).copied()
+    }
+
+    /// A parent and its sub-workflow are one fault, whichever is heard of first.
+    pub fn same_fault(&self, failure: &Failure) -> Option<i64> {
+        let origin = failure.passes_on.as_ref().or(failure.execution.as_ref())?;
+        let of_child = || self.own.get(failure.passes_on.as_ref()?)?.values().next();
+        self.passed_on.get(origin).or_else(of_child).copied()
+    }
 }
 
 impl LoggedError {

@@ -1,5 +1,7 @@
 //! The error log: recording failures, and what people do to errors.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde::Deserialize;
 
 use super::{
@@ -7,7 +9,7 @@ use super::{
     ledger::{Ledger, Slot},
 };
 use crate::{
-    domain::error::{Failure, LoggedError, Status},
+    domain::error::{Executions, Failure, LoggedError, Status},
     store::Counter,
 };
 
@@ -15,41 +17,62 @@ pub const MAX_NOTES: usize = 10_000;
 
 /// Gives the id of each failure's error.
 pub async fn report(app: &App, failures: &[Failure]) -> Result<Vec<i64>> {
-    let (mut ledger, mut ids) = (Ledger::begin(app).await?, Vec::new());
-    for failure in failures {
-        let slot = super::n8n::subject_of(&mut ledger, failure).await?;
-        ids.push(record(&mut ledger, slot, failure).await?);
-    }
+    let mut ledger = Ledger::begin(app).await?;
+    let slots = super::n8n::subjects_of(&mut ledger, failures).await?;
+    let ids = record(&mut ledger, &slots, failures).await?;
     ledger.commit().await?;
     Ok(ids)
 }
 
-/// Logs a failure of the workflow in `slot`, unless its execution is logged already. Gives its error's id.
-pub async fn record(ledger: &mut Ledger<'_>, slot: Slot, failure: &Failure) -> Result<i64> {
-    let (config, subject_id) = (ledger.config.clone(), ledger[slot].id);
-    if let Some(execution) = &failure.execution
-        && let Some((id, _)) =
-            ledger.tx.errors_of_execution(execution).await?.into_iter().find(|(_, of)| *of == subject_id)
-    {
-        return Ok(id);
+/// Logs each failure for the workflow in its slot, unless its execution is logged already. Gives their errors' ids.
+pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure]) -> Result<Vec<i64>> {
+    let fingerprints: Vec<_> = failures.iter().map(|failure| failure.cause.fingerprint()).collect();
+    let wanted: BTreeSet<_> =
+        slots.iter().zip(&fingerprints).map(|(slot, like)| (ledger[*slot].id, like.as_str())).collect();
+    let stored = ledger.tx.errors_like(&Vec::from_iter(wanted)).await?.into_iter();
+    let mut stored: HashMap<_, _> =
+        stored.map(|error| ((error.subject_id, error.fingerprint.clone()), error)).collect();
+    let named = failures.iter().flat_map(|failure| [&failure.execution, &failure.passes_on]).flatten();
+    let named: BTreeSet<_> = named.map(String::as_str).collect();
+    let mut executions = Executions::default();
+    ledger.tx.occurrences_of(&Vec::from_iter(named)).await?.iter().for_each(|known| executions.add(known));
+
+    let (mut ids, mut occurrences) = (Vec::new(), Vec::new());
+    for ((&slot, failure), fingerprint) in slots.iter().zip(failures).zip(fingerprints) {
+        let subject_id = ledger[slot].id;
+        if let Some(id) = executions.holding(failure, subject_id) {
+            ids.push(id);
+            continue;
+        }
+        let id = match executions.same_fault(failure) {
+            Some(id) => id,
+            None => {
+                let like =
+                    ledger.errors(slot).remove(&fingerprint).or_else(|| stored.remove(&(subject_id, fingerprint)));
+                count(ledger, slot, like, failure).await?
+            }
+        };
+        let occurrence = failure.occurrence(ledger.tx.next_id(Counter::Occurrence).await?, id, subject_id);
+        executions.add(&occurrence);
+        occurrences.push(occurrence);
+        ids.push(id);
     }
-    // A parent and its sub-workflow are one fault, whichever is heard of first.
-    if let Some(origin) = failure.passes_on.as_ref().or(failure.execution.as_ref())
-        && let Some(id) = ledger.tx.error_of_fault(origin, failure.passes_on.is_some()).await?
-    {
-        ledger.tx.add_occurrence(id, subject_id, failure).await?;
-        return Ok(id);
-    }
-    let mut error = match ledger.tx.error_like(subject_id, &failure.cause.fingerprint()).await? {
+    ledger.tx.add_occurrences(&occurrences).await?;
+    Ok(ids)
+}
+
+/// Counts a failure in the error that is `like` it, or in a new one, and tells what that calls for.
+async fn count(ledger: &mut Ledger<'_>, slot: Slot, like: Option<LoggedError>, failure: &Failure) -> Result<i64> {
+    let mut error = match like {
         Some(error) => error,
-        None => LoggedError::like(failure, ledger.tx.next_id(Counter::Error).await?, subject_id),
+        None => LoggedError::like(failure, ledger.tx.next_id(Counter::Error).await?, ledger[slot].id),
     };
+    let (id, config) = (error.id, ledger.config.clone());
     error.count(failure, ledger.now);
-    ledger.tx.save_errors(std::slice::from_ref(&error)).await?;
-    ledger.tx.add_occurrence(error.id, subject_id, failure).await?;
     ledger[slot].state.told.errors.expect(&error, &config.alerts);
+    ledger.errors(slot).insert(error.fingerprint.clone(), error);
     ledger.tell(slot).await?;
-    Ok(error.id)
+    Ok(id)
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -68,12 +91,12 @@ pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
     if let Some(notes) = change.notes {
         error.notes = checked_notes(&notes, &ledger)?;
     }
-    if error.status == Status::Resolved {
-        let slot = ledger.by_id(error.subject_id).await?;
+    let (slot, is_resolved) = (ledger.by_id(error.subject_id).await?, error.status == Status::Resolved);
+    ledger.errors(slot).insert(error.fingerprint.clone(), error);
+    if is_resolved {
         let verdict = ledger[slot].on_error_resolved(id);
         ledger.judge(slot, verdict).await?;
     }
-    ledger.tx.save_errors(&[error]).await?;
     ledger.commit().await
 }
 

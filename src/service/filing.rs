@@ -36,13 +36,10 @@ pub struct Filed {
 /// Files all of them or none.
 pub async fn report(app: &App, mut filings: Vec<(Owner, Filing)>) -> Result<Vec<Filed>> {
     let mut ledger = Ledger::begin(app).await?;
-    let (mut slots, mut workflows) = (Vec::new(), HashMap::new());
+    let mut slots = Vec::new();
     for (owner, filing) in &mut filings {
         slots.push(match owner {
-            Owner::Workflow(name) => match workflows.get(name.slug()) {
-                Some(slot) => *slot,
-                None => *workflows.entry(name.slug().to_owned()).or_insert(ledger.workflow(name).await?),
-            },
+            Owner::Workflow(name) => ledger.workflow(name).await?,
             Owner::Letter(id) => {
                 let letter = ledger.tx.letter(*id).await?.ok_or_else(|| Error::no_such("letter", *id))?;
                 (filing.item_id, filing.letter_id) = (letter.item_id, Some(letter.id));

@@ -12,6 +12,7 @@ use crate::{
     config::{Config, Route},
     domain::{
         alert::{Alert, Event},
+        error::LoggedError,
         incident::Verdict,
         name::Name,
         subject::{Declaration, IncidentChange, Origin, Subject, Type},
@@ -33,6 +34,8 @@ struct Entry {
     /// Its indexed columns as they are stored. Absent once the whole row needs writing.
     stored: Option<(&'static str, Option<Time>, bool)>,
     hold: Option<Hold>,
+    /// Its errors that this transaction has changed, by fingerprint.
+    errors: BTreeMap<String, LoggedError>,
 }
 
 fn indexed(subject: &Subject) -> (&'static str, Option<Time>, bool) {
@@ -46,6 +49,8 @@ pub struct Ledger<'a> {
     app: &'a App,
     entries: Vec<Entry>,
     slots: HashMap<i64, Slot>,
+    /// The workflows that have been asked for, by slug.
+    workflows: HashMap<String, Slot>,
     incidents: BTreeMap<i64, IncidentChange>,
     alerts: Vec<Stored>,
     /// Read when there is first something to tell.
@@ -64,6 +69,7 @@ impl<'a> Ledger<'a> {
             app,
             entries: Vec::new(),
             slots: HashMap::new(),
+            workflows: HashMap::new(),
             incidents: BTreeMap::new(),
             alerts: Vec::new(),
             holds: None,
@@ -83,7 +89,7 @@ impl<'a> Ledger<'a> {
     /// Takes a subject that was read in this transaction. If it is already here, that copy stands.
     pub fn admit(&mut self, subject: Subject) -> Slot {
         *self.slots.entry(subject.id).or_insert_with(|| {
-            self.entries.push(Entry { stored: Some(indexed(&subject)), subject, hold: None });
+            self.entries.push(Entry { stored: Some(indexed(&subject)), subject, hold: None, errors: BTreeMap::new() });
             Slot(self.entries.len() - 1)
         })
     }
@@ -106,12 +112,35 @@ impl<'a> Ledger<'a> {
 
     /// The monitor that an error's or letter's `workflow` names, or else a subject that only they imply.
     pub async fn workflow(&mut self, name: &Name) -> Result<Slot> {
-        if let Some(subject) = self.tx.subject(Type::Monitor, name.slug()).await? {
-            return Ok(self.admit(subject));
+        if let Some(slot) = self.workflows.get(name.slug()) {
+            return Ok(*slot);
         }
-        let slot = self.create(Type::Monitor, name).await?;
-        self.tx.save_subjects(&[&self.entries[slot.0].subject]).await?;
+        let slot = match self.tx.subject(Type::Monitor, name.slug()).await? {
+            Some(subject) => self.admit(subject),
+            None => {
+                let slot = self.create(Type::Monitor, name).await?;
+                // Errors and letters are read together with their subject's name.
+                self.tx.save_subjects(&[&self.entries[slot.0].subject]).await?;
+                slot
+            }
+        };
+        self.workflows.insert(name.slug().into(), slot);
         Ok(slot)
+    }
+
+    /// A subject's errors that are saved at the commit, and that stand in for the stored ones until then.
+    pub fn errors(&mut self, slot: Slot) -> &mut BTreeMap<String, LoggedError> {
+        &mut self.entries[slot.0].errors
+    }
+
+    /// The commonest first.
+    async fn untold_errors(&mut self, slot: Slot) -> Result<Vec<LoggedError>> {
+        let Entry { subject, errors: changed, .. } = &self.entries[slot.0];
+        let mut errors = self.tx.untold_errors(subject.id).await?;
+        errors.retain(|stored| !changed.contains_key(&stored.fingerprint));
+        errors.extend(changed.values().filter(|error| error.untold > 0).cloned());
+        errors.sort_by_key(|error| (-error.untold, error.id));
+        Ok(errors)
     }
 
     pub fn declare(&mut self, slot: Slot, declared: &Declaration, origin: Origin) {
@@ -202,8 +231,9 @@ impl<'a> Ledger<'a> {
         if !has_news || self.entries[slot.0].hold.is_some() {
             return Ok(());
         }
+        let mut errors =
+            if due(self[slot].state.told.errors.tell_at) { self.untold_errors(slot).await? } else { Vec::new() };
         let Subject { id, state, .. } = &self.entries[slot.0].subject;
-        let mut errors = if due(state.told.errors.tell_at) { self.tx.untold_errors(*id).await? } else { Vec::new() };
         let recovering = state.incident.is_none() && state.told.status.believed_unwell();
         let letters_waiting = if recovering { self.tx.count_waiting(*id).await? } else { 0 };
         for alert in
@@ -211,8 +241,9 @@ impl<'a> Ledger<'a> {
         {
             self.post_about(slot, alert);
         }
-        errors.retain(|error| error.untold == 0);
-        Ok(self.tx.save_errors(&errors).await?)
+        let told = errors.into_iter().filter(|error| error.untold == 0);
+        self.errors(slot).extend(told.map(|error| (error.fingerprint.clone(), error)));
+        Ok(())
     }
 
     /// Puts an alert about one subject in the outbox, for that subject's route, whatever holds there are.
@@ -247,6 +278,7 @@ impl<'a> Ledger<'a> {
         }
         self.tx.save_states(&states).await?;
         self.tx.save_subjects(&rows).await?;
+        self.tx.save_errors(&self.entries.iter().flat_map(|entry| entry.errors.values()).collect::<Vec<_>>()).await?;
         self.tx.save_incidents(&self.incidents.values().collect::<Vec<_>>()).await?;
         if std::mem::take(&mut self.wake_held) {
             self.tx.wake_held(self.now).await?;
@@ -256,6 +288,7 @@ impl<'a> Ledger<'a> {
         delivery::enqueue(&mut self.tx, &self.config, std::mem::take(&mut self.alerts)).await?;
         self.entries.clear();
         self.slots.clear();
+        self.workflows.clear();
         self.incidents.clear();
         Ok(())
     }

@@ -3,16 +3,17 @@
 use serde::Deserialize;
 
 use super::{
-    Counter, Db, Result, Tx,
+    Db, Result, Tx,
     page::{Page, Select, Window},
 };
 use crate::domain::{
     class::Class,
-    error::{Failure, LoggedError, Occurrence, Status},
+    error::{LoggedError, Occurrence, Status},
     name::Name,
 };
 
-const SELECT: &str = "SELECT error.*, name AS workflow FROM error JOIN subject ON subject.id = subject_id";
+const COLUMNS: &str = "SELECT error.*, name AS workflow";
+const SUBJECT: &str = "JOIN subject ON subject.id = error.subject_id";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +28,7 @@ pub struct Filter {
 
 impl Db {
     pub async fn errors(&mut self, filter: &Filter, window: &Window) -> Result<Page<LoggedError>> {
-        let select = Select::new(SELECT)
+        let select = Select::new(&format!("{COLUMNS} FROM error {SUBJECT}"))
             .about(&filter.workflow)
             .and("node = ?", &filter.node)
             .containing("message", filter.message.as_deref())
@@ -37,32 +38,30 @@ impl Db {
     }
 
     pub async fn error(&mut self, id: i64) -> Result<Option<LoggedError>> {
-        self.first(&format!("{SELECT} WHERE error.id = $1"), args![id]).await
+        self.first(&format!("{COLUMNS} FROM error {SUBJECT} WHERE error.id = $1"), args![id]).await
     }
 
-    pub async fn error_like(&mut self, subject_id: i64, fingerprint: &str) -> Result<Option<LoggedError>> {
-        self.first(&format!("{SELECT} WHERE subject_id = $1 AND fingerprint = $2"), args![subject_id, fingerprint])
-            .await
+    /// By subject and fingerprint.
+    pub async fn errors_like(&mut self, wanted: &[(i64, &str)]) -> Result<Vec<LoggedError>> {
+        let sql = format!(
+            "{COLUMNS} FROM batch(subject_id, fingerprint) CROSS JOIN error {SUBJECT}
+             WHERE error.subject_id = batch.subject_id AND error.fingerprint = batch.fingerprint"
+        );
+        self.over(&sql, args![], wanted.iter().map(|(id, fingerprint)| args![*id, *fingerprint]).collect()).await
     }
 
     pub async fn untold_errors(&mut self, subject_id: i64) -> Result<Vec<LoggedError>> {
-        self.all(
-            &format!("{SELECT} WHERE subject_id = $1 AND untold > 0 ORDER BY untold DESC, error.id"),
-            args![subject_id],
-        )
-        .await
-    }
-
-    /// The errors that hold this execution, each with the subject that it was reported for.
-    pub async fn errors_of_execution(&mut self, execution: &str) -> Result<Vec<(i64, i64)>> {
-        self.all("SELECT error_id, subject_id FROM occurrence WHERE execution = $1 ORDER BY id DESC", args![execution])
+        self.all(&format!("{COLUMNS} FROM error {SUBJECT} WHERE subject_id = $1 AND untold > 0"), args![subject_id])
             .await
     }
 
-    /// The error of a parent that passed this execution's failure on or, if it `is_child`, its own.
-    pub async fn error_of_fault(&mut self, execution: &str, is_child: bool) -> Result<Option<i64>> {
-        let sql = "SELECT error_id FROM occurrence WHERE passes_on = $1 UNION ALL SELECT error_id FROM occurrence WHERE execution = $1 AND $2";
-        self.value(sql, args![execution, is_child]).await
+    /// The occurrences that are of these executions, or that pass one's failure on.
+    pub async fn occurrences_of(&mut self, executions: &[&str]) -> Result<Vec<Occurrence>> {
+        let matching =
+            |column| format!("SELECT occurrence.* FROM wanted CROSS JOIN occurrence WHERE {column} = wanted.key");
+        let (own, parents) = (matching("execution"), matching("passes_on"));
+        let sql = format!("WITH wanted AS (SELECT key FROM batch(key)) {own} UNION ALL {parents}");
+        self.over(&sql, args![], executions.iter().map(|execution| args![*execution]).collect()).await
     }
 
     /// The newest hundred.
@@ -72,7 +71,7 @@ impl Db {
 }
 
 impl Tx {
-    pub async fn save_errors(&mut self, errors: &[LoggedError]) -> Result<()> {
+    pub async fn save_errors(&mut self, errors: &[&LoggedError]) -> Result<()> {
         save!(
             self,
             "error",
@@ -103,18 +102,14 @@ impl Tx {
         .await
     }
 
-    pub async fn add_occurrence(&mut self, error_id: i64, subject_id: i64, failure: &Failure) -> Result<()> {
-        let id = self.next_id(Counter::Occurrence).await?;
-        let row = args![
-            id,
-            error_id,
-            subject_id,
-            failure.execution,
-            failure.passes_on,
-            failure.at,
-            failure.cause.message,
-            failure.url
-        ];
-        self.execute("INSERT INTO occurrence VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", row).await.map(drop)
+    pub async fn add_occurrences(&mut self, occurrences: &[Occurrence]) -> Result<()> {
+        save!(
+            self,
+            "occurrence",
+            occurrences.iter(),
+            [id],
+            [error_id, subject_id, execution, passes_on, at, message, url]
+        )
+        .await
     }
 }

@@ -46,20 +46,20 @@ impl Db {
     }
 
     pub async fn workflows_of(&mut self, instance: &str) -> Result<Vec<Linked>> {
-        self.linked("instance", instance).await
+        self.linked("instance", &[instance]).await
     }
 
     /// An imported workflow keeps its id, so several instances can have it.
-    pub async fn workflows_with_id(&mut self, workflow_id: &str) -> Result<Vec<Linked>> {
-        self.linked("workflow_id", workflow_id).await
+    pub async fn workflows_with_ids(&mut self, workflow_ids: &[&str]) -> Result<Vec<Linked>> {
+        self.linked("workflow_id", workflow_ids).await
     }
 
-    async fn linked(&mut self, column: &str, value: &str) -> Result<Vec<Linked>> {
+    async fn linked(&mut self, column: &str, values: &[&str]) -> Result<Vec<Linked>> {
         let sql = format!(
-            "{SELECT}, instance, workflow_id FROM n8n_workflow JOIN subject ON subject.id = subject_id
-             WHERE {column} = $1 ORDER BY subject.id"
+            "{SELECT}, instance, workflow_id FROM batch(wanted) CROSS JOIN n8n_workflow
+             JOIN subject ON subject.id = subject_id WHERE {column} = wanted ORDER BY subject.id"
         );
-        self.all(&sql, args![value]).await
+        self.over(&sql, args![], values.iter().map(|value| args![*value]).collect()).await
     }
 
     /// Oldest first.

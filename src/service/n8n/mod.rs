@@ -6,7 +6,7 @@ mod judging;
 mod runs;
 mod tuning;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     App, Error, Result,
@@ -204,19 +204,24 @@ fn keep(ledger: &mut Ledger<'_>, before: &Subject, after: Subject) {
     }
 }
 
-/// The subject of a failure: by n8n's id for its workflow where a poll has found that, else by its name.
-pub(super) async fn subject_of(ledger: &mut Ledger<'_>, failure: &Failure) -> Result<Slot> {
-    let linked = match &failure.workflow_id {
-        Some(id) => ledger.tx.workflows_with_id(id).await?,
-        None => Vec::new(),
-    };
-    let likeness = |subject: &Subject| {
-        let page = subject.rules.n8n.as_ref().map(|link| &link.url);
-        let same_editor = page.zip(failure.url.as_ref()).is_some_and(|(page, url)| url.starts_with(page));
-        (same_editor, subject.is_watched(), subject.name == failure.workflow.as_str())
-    };
-    match linked.into_iter().map(|each| each.subject).max_by_key(likeness) {
-        Some(subject) => Ok(ledger.admit(subject)),
-        None => ledger.workflow(&failure.workflow).await,
+/// The subject of each failure: by n8n's id for its workflow where a poll has found that, else by its name.
+pub(super) async fn subjects_of(ledger: &mut Ledger<'_>, failures: &[Failure]) -> Result<Vec<Slot>> {
+    let ids: BTreeSet<_> = failures.iter().filter_map(|failure| failure.workflow_id.as_deref()).collect();
+    let (mut linked, mut slots) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+    for each in ledger.tx.workflows_with_ids(&Vec::from_iter(ids)).await? {
+        linked.entry(Some(each.workflow_id)).or_default().push(ledger.admit(each.subject));
     }
+    for failure in failures {
+        let likeness = |subject: &Subject| {
+            let page = subject.rules.n8n.as_ref().map(|link| &link.url);
+            let same_editor = page.zip(failure.url.as_ref()).is_some_and(|(page, url)| url.starts_with(page));
+            (same_editor, subject.is_watched(), subject.name == failure.workflow.as_str())
+        };
+        let candidates = linked.get(&failure.workflow_id).into_iter().flatten();
+        slots.push(match candidates.max_by_key(|slot| likeness(&ledger[**slot])) {
+            Some(slot) => *slot,
+            None => ledger.workflow(&failure.workflow).await?,
+        });
+    }
+    Ok(slots)
 }

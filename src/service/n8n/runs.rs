@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Poll, Stop, subject_of};
+use super::{Poll, Stop, subjects_of};
 use crate::{
     domain::{
         counts::{Count, Counts},
@@ -132,19 +132,15 @@ impl Poll<'_> {
         let (mut runs, mut joined) = (Vec::new(), Vec::new());
         for (execution, reading) in batch {
             self.cursor.take(execution);
-            match (self.monitors.get(&execution.workflow_id), &reading.failure) {
-                (Some(monitor), _) => {
-                    let report = self.report_of(execution, monitor, &held).map(|index| held.remove(index));
-                    let slot = ledger.by_id(monitor.id).await?;
-                    runs.extend(take_execution(&mut ledger, slot, execution, reading, report.as_ref()).await?);
-                    joined.extend(report);
-                }
+            if let Some(monitor) = self.monitors.get(&execution.workflow_id) {
+                let report = self.report_of(execution, monitor, &held).map(|index| held.remove(index));
+                let slot = ledger.by_id(monitor.id).await?;
+                runs.extend(take_execution(&mut ledger, slot, execution, reading, report.as_ref()).await?);
+                joined.extend(report);
+            } else {
                 // A sub-workflow need not be active.
-                (None, Some(failure)) => {
-                    let slot = subject_of(&mut ledger, failure).await?;
-                    errors::record(&mut ledger, slot, failure).await?;
-                }
-                (None, None) => {}
+                let slots = subjects_of(&mut ledger, reading.failure.as_slice()).await?;
+                errors::record(&mut ledger, &slots, reading.failure.as_slice()).await?;
             }
         }
         ledger.tx.add_runs(&runs).await?;
@@ -263,8 +259,7 @@ async fn take_run(
     if !is_old_news && !subject.trigger_is_at_fault() {
         ledger.judge(slot, verdict).await?;
     }
-    if let Some(failure) = &reading.failure {
-        let error_id = errors::record(ledger, slot, failure).await?;
+    if let [error_id] = errors::record(ledger, &[slot], reading.failure.as_slice()).await?[..] {
         ledger[slot].polled().failed_with = Some(error_id);
     }
     if !reading.letters.is_empty() {

@@ -8,6 +8,7 @@ use super::{
     agent::{Agent, parse},
     output::{self, cell, when},
 };
+use crate::domain::{class::Class, error::Status};
 
 const ERRORS: (&str, &str) = ("errors", "Error");
 
@@ -18,9 +19,9 @@ pub enum Command {
     List {
         #[arg(long)]
         workflow: Option<String>,
-        #[arg(long, value_parser = ["failed", "retrying", "resolved"])]
+        #[arg(long, value_parser = Status::WORDS)]
         status: Option<String>,
-        #[arg(long, value_parser = ["transient", "permanent", "auth", "unknown"])]
+        #[arg(long, value_parser = Class::WORDS)]
         class: Option<String>,
         #[arg(long, default_value_t = 100)]
         limit: usize,

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::time::Time;
+use super::{
+    rules::Rules,
+    time::{Span, Time, Zone},
+};
 
 words! {
     pub enum Kind {
@@ -66,6 +69,21 @@ impl Trouble {
             is_drop: false,
             logged: false,
         }
+    }
+
+    pub fn failed(seen: impl Into<String>) -> Trouble {
+        Trouble::new(Kind::Failed, "a successful run", seen)
+    }
+
+    pub fn late(rules: &Rules, deadline: Time, seen: String, zone: &Zone) -> Trouble {
+        let expected = format!("a run by {} ({}, grace {})", zone.show(deadline), rules.schedule, rules.grace());
+        Trouble::new(Kind::Late, expected, seen)
+    }
+
+    /// Of a `run` that has outlasted `limit`.
+    pub fn stuck(run: &str, started: Time, limit: Span, zone: &Zone) -> Trouble {
+        let expected = format!("the run to end within {}, by {}", limit.rough(), zone.show(started + limit));
+        Trouble::new(Kind::Stuck, expected, format!("{run} started at {} and has not ended", zone.show(started)))
     }
 
     pub fn note(mut self, note: impl Into<Option<String>>) -> Trouble {

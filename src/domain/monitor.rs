@@ -179,7 +179,7 @@ impl Monitor {
         if outcome == Outcome::Failure {
             let seen =
                 report.exit_status.map_or("the run reported failure".into(), |code| format!("exit status {code}"));
-            return Some(Trouble { log, ..Trouble::new(Kind::Failed, "a successful run", seen) });
+            return Some(Trouble { log, ..Trouble::failed(seen) });
         }
         let broken = rules.expectations().broken_by(&report.counts, duration, &self.baseline);
         if broken.is_none() {
@@ -227,9 +227,7 @@ impl Monitor {
         let mut trouble = None;
         for start in self.starts.iter_mut().filter(|start| !start.settled && start.first + limit <= now) {
             start.settled = true;
-            let expected = format!("the run to end within {}, by {}", limit.rough(), zone.show(start.first + limit));
-            let seen = format!("it started at {} and has not ended", zone.show(start.first));
-            trouble.get_or_insert(Trouble::new(Kind::Stuck, expected, seen));
+            trouble.get_or_insert_with(|| Trouble::stuck("it", start.first, limit, zone));
         }
         if let Some(deadline) = self.late_at(rules).filter(|deadline| !self.overdue && *deadline <= now) {
             self.overdue = true;
@@ -243,14 +241,13 @@ impl Monitor {
     }
 
     fn late(&self, rules: &Rules, deadline: Time, zone: &Zone) -> Trouble {
-        let expected = format!("a run by {} ({}, grace {})", zone.show(deadline), rules.schedule, rules.grace());
         let seen =
             self.last_run_at.map_or("it has never reported".into(), |at| format!("no run since {}", zone.show(at)));
         let wrong_zone = rules.schedule.hours_off(&self.arrivals).map(|hours| {
             let (by, side) = (text::plural(hours.abs(), "hour"), if hours > 0 { "after" } else { "before" });
             format!("Its last runs came {by} {side} their slots. Check timezone: this monitor uses {zone}.")
         });
-        Trouble::new(Kind::Late, expected, seen).note(wrong_zone)
+        Trouble::late(rules, deadline, seen, zone).note(wrong_zone)
     }
 
     /// Excuses the run whose report `gap` may have swallowed. Says whether it did.

@@ -85,24 +85,19 @@ impl Subject {
         let (rules, zone) = (&self.rules, self.rules.zone(zone));
         let deadline = rules.schedule.deadline(self.state.monitor.due_at?, rules.grace());
         (deadline <= began).then(|| {
-            let expected = format!("a run by {} ({}, grace {})", zone.show(deadline), rules.schedule, rules.grace());
             let seen = match self.state.polled.as_ref().and_then(|polled| polled.triggered_at) {
                 Some(at) => format!("its trigger has started no run since {}", zone.show(at)),
                 None => "n8n lists no run that its trigger started".into(),
             };
             let advice = "n8n shows it as active. Unpublish it and publish it again to restart the trigger.";
-            Trouble::new(Kind::Late, expected, seen).note(advice.to_owned())
+            Trouble::late(rules, deadline, seen, zone).note(advice.to_owned())
         })
     }
 
     /// The trouble, if an execution that began at `started` should not still be running at `now`.
     pub fn outlasted(&self, execution: u64, started: Time, now: Time, zone: &Zone) -> Option<Trouble> {
         let (limit, zone) = (self.state.monitor.max_runtime(&self.rules), self.rules.zone(zone));
-        (started + limit <= now).then(|| {
-            let expected = format!("the run to end within {}, by {}", limit.rough(), zone.show(started + limit));
-            let seen = format!("execution {execution} started at {} and has not ended", zone.show(started));
-            Trouble::new(Kind::Stuck, expected, seen)
-        })
+        (started + limit <= now).then(|| Trouble::stuck(&format!("execution {execution}"), started, limit, zone))
     }
 
     /// Whether its open incident is about its trigger, of which the end of a run says nothing.

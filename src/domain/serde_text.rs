@@ -44,6 +44,8 @@ macro_rules! words {
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
+            pub const WORDS: [&str; Self::ALL.len()] = [$($word),+];
+
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $word,)+ }
             }
@@ -60,7 +62,7 @@ macro_rules! words {
             fn from_str(word: &str) -> std::result::Result<Self, String> {
                 match word {
                     $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("must be one of {}", [$($word),+].join(", "))),
+                    _ => Err(format!("must be one of {}", Self::WORDS.join(", "))),
                 }
             }
         }

@@ -171,7 +171,7 @@ impl Subject {
         match self.open_kind() {
             Some(kind) => kind.as_str(),
             None if self.unwatched_because().is_some() => "unwatched",
-            None if self.state.monitor.last_run_at.or(self.state.check.checked_at).is_none() => "new",
+            None if self.last_seen_at().is_none() => "new",
             None => "ok",
         }
     }

@@ -11,7 +11,10 @@ use super::{
     auth::{self, Holder},
     problem::Result,
 };
-use crate::domain::{letter, subject::Subject, time::Time};
+use crate::{
+    domain::{letter, subject::Subject, time::Time},
+    store::subjects::Walk,
+};
 
 type Reading = fn(&Subject) -> Option<f64>;
 
@@ -66,10 +69,8 @@ pub async fn show(State(app): Agent, headers: HeaderMap) -> Result<impl IntoResp
     let count = |status: &letter::Status| (label("status", status.as_str()), *letters.get(status).unwrap_or(&0) as f64);
     out.family("dead_letters", "Dead letters, by status.", letter::Status::ALL.iter().map(count));
 
-    let (mut subjects, mut after) = (Vec::new(), Some(0));
-    while let Some(id) = after {
-        let part = db.subjects_after(id).await?;
-        after = part.last().map(|subject| subject.id);
+    let (mut subjects, mut walk) = (Vec::new(), Walk::default());
+    while let Some(part) = db.more_subjects(&mut walk).await? {
         subjects.extend(part.into_iter().filter(Subject::is_watched).map(|subject| (labels_of(&subject), subject)));
     }
     let status =

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Result, delivery, jobs, ledger::Ledger};
-use crate::domain::subject::Origin;
+use crate::{domain::subject::Origin, store::subjects::Walk};
 
 pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
     let config = ledger.config.clone();
@@ -27,11 +27,8 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
     let config = ledger.config.clone();
     let mut unstored: HashMap<_, _> =
         config.subjects.iter().map(|each| ((each.name.slug(), each.of_type), each)).collect();
-    let mut after = 0;
-    loop {
-        let subjects = ledger.tx.subjects_after(after).await?;
-        let Some(last) = subjects.last() else { break };
-        after = last.id;
+    let mut walk = Walk::default();
+    while let Some(subjects) = ledger.tx.more_subjects(&mut walk).await? {
         for subject in subjects {
             let found = { &unstored }.get(&(subject.slug.as_str(), subject.of_type)).copied();
             match found.and_then(|declared| unstored.remove(&(declared.name.slug(), declared.of_type))) {

@@ -16,6 +16,7 @@ use crate::{
     },
     store::{
         runs::Total,
+        subjects::Walk,
         tallies::{Group, Waiting},
     },
 };
@@ -98,11 +99,8 @@ impl Facts {
 
 async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
     let (config, mut db, mut subjects) = (app.config(), app.store.read().await?, BTreeMap::new());
-    loop {
-        let part = db.subjects_after(subjects.keys().next_back().copied().unwrap_or(0)).await?;
-        if part.is_empty() {
-            return Ok(subjects);
-        }
+    let mut walk = Walk::default();
+    while let Some(part) = db.more_subjects(&mut walk).await? {
         for subject in part {
             let open = subject.state.incident.as_ref();
             let who = Who {
@@ -117,6 +115,7 @@ async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
             subjects.insert(subject.id, who);
         }
     }
+    Ok(subjects)
 }
 
 /// The monitors whose last week was worse than the one before, and how.

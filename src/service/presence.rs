@@ -17,7 +17,7 @@ use crate::{
         text,
         time::{Span, Time},
     },
-    store::agent::Agent,
+    store::{agent::Agent, subjects::Walk},
 };
 
 /// As long as the shortest gap, so that a node whose lease is good cannot have slept through one.
@@ -155,11 +155,8 @@ pub async fn leave(app: &App) -> Result<()> {
 
 /// Offers every subject to `change`, and saves those of which it says that it changed them.
 async fn change_all(ledger: &mut Ledger<'_>, mut change: impl FnMut(&mut Subject) -> bool) -> Result<()> {
-    let mut after = 0;
-    loop {
-        let subjects = ledger.tx.subjects_after(after).await?;
-        let Some(last) = subjects.last() else { return Ok(()) };
-        after = last.id;
+    let mut walk = Walk::default();
+    while let Some(subjects) = ledger.tx.more_subjects(&mut walk).await? {
         for mut subject in subjects {
             if change(&mut subject) {
                 ledger.admit(subject);
@@ -167,6 +164,7 @@ async fn change_all(ledger: &mut Ledger<'_>, mut change: impl FnMut(&mut Subject
         }
         ledger.flush().await?;
     }
+    Ok(())
 }
 
 async fn excuse(ledger: &mut Ledger<'_>, gap: Gap) -> Result<()> {

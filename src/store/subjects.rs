@@ -26,6 +26,10 @@ pub struct Filter {
     pub search: Option<String>,
 }
 
+/// How far a walk through the subjects has come.
+#[derive(Default)]
+pub struct Walk(i64);
+
 impl Db {
     pub async fn subject(&mut self, of_type: Type, slug: &str) -> Result<Option<Subject>> {
         self.first(&format!("{SELECT} FROM subject WHERE slug = $1 AND type = $2"), args![slug, of_type]).await
@@ -41,9 +45,12 @@ impl Db {
         self.over(&sql, args![], ids.iter().map(|id| args![*id]).collect()).await
     }
 
-    /// The next part of a walk through every subject, by rising id.
-    pub async fn subjects_after(&mut self, id: i64) -> Result<Vec<Subject>> {
-        self.all(&format!("{SELECT} FROM subject WHERE id > $1 ORDER BY id LIMIT 2000"), args![id]).await
+    /// The next part of a walk through every subject, by rising id, until none is left.
+    pub async fn more_subjects(&mut self, Walk(after): &mut Walk) -> Result<Option<Vec<Subject>>> {
+        let sql = format!("{SELECT} FROM subject WHERE id > $1 ORDER BY id LIMIT 2000");
+        let part: Vec<Subject> = self.all(&sql, args![*after]).await?;
+        *after = part.last().map_or(*after, |last| last.id);
+        Ok((!part.is_empty()).then_some(part))
     }
 
     pub async fn subjects_to_wake(&mut self, now: Time) -> Result<Vec<Subject>> {

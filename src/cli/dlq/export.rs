@@ -4,8 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::{Filter, STATUSES, sheet};
-use crate::{cli::agent::Agent, domain::json::Json};
+use super::{Filter, sheet};
+use crate::{
+    cli::agent::Agent,
+    domain::{json::Json, letter::Status},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,7 +16,7 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     filter: Filter,
-    #[arg(long, value_parser = STATUSES)]
+    #[arg(long, value_parser = Status::WORDS)]
     status: Option<String>,
 }
 

@@ -16,11 +16,10 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    domain::{json::Json, time::Span},
+    domain::{class::Class, json::Json, letter::Status, time::Span},
 };
 
 const LETTERS: (&str, &str) = ("dead-letters", "Letter");
-const STATUSES: [&str; 5] = ["waiting", "replaying", "uncertain", "resolved", "abandoned"];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -29,7 +28,7 @@ pub enum Command {
     List {
         #[command(flatten)]
         filter: Filter,
-        #[arg(long, value_parser = STATUSES)]
+        #[arg(long, value_parser = Status::WORDS)]
         status: Option<String>,
         #[arg(long, default_value_t = 100)]
         limit: usize,
@@ -85,7 +84,7 @@ pub struct Marking {
 pub struct Filter {
     #[arg(long)]
     workflow: Option<String>,
-    #[arg(long, value_parser = ["transient", "permanent", "auth", "unknown"])]
+    #[arg(long, value_parser = Class::WORDS)]
     class: Option<String>,
     /// Part of the error's text
     #[arg(long)]

@@ -6,7 +6,7 @@ use super::{Poll, Stop, keep};
 use crate::{
     domain::{
         alert::Event,
-        incident::{Kind, Trouble, Verdict},
+        incident::{Trouble, Verdict},
         name::{self, Name},
         polled::Link,
         rules::Rules,
@@ -180,7 +180,7 @@ impl Poll<'_> {
             {
                 let seen = format!("its last run failed at {}", self.config.zone().show(at));
                 failing.push(format!("{}: {seen}", monitor.name));
-                let trouble = Trouble { logged: true, ..Trouble::new(Kind::Failed, "a successful run", seen) };
+                let trouble = Trouble { logged: true, ..Trouble::failed(seen) };
                 ledger.judge(slot, Verdict::Unwell(trouble)).await?;
             }
         }

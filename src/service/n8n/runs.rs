@@ -253,7 +253,7 @@ async fn take_run(
     }
     if let (Verdict::Unwell(trouble), Some(failure)) = (&mut verdict, &reading.failure) {
         let seen = error::summary(&failure.cause.node, &failure.cause.message);
-        *trouble = Trouble { logged: true, ..Trouble::new(Kind::Failed, "a successful run", seen) };
+        *trouble = Trouble { logged: true, ..Trouble::failed(seen) };
     }
     let is_old_news = (before > Some(report.at) || reading.is_doubtful) && matches!(verdict, Verdict::Well(_));
     if !is_old_news && !subject.trigger_is_at_fault() {

@@ -181,3 +181,17 @@ async fn exec_runs_the_command_when_flowwatch_is_down_or_not_set_up() {
         assert_eq!(ran.ok(), "it ran\n");
     }
 }
+
+#[tokio::test]
+async fn an_empty_name_or_filter_selects_nothing() {
+    let world =
+        World::start(Sqlite, "[[monitor]]\nname = 'Job'\n[[replay]]\nworkflow = 'Job'\nurl = '${TARGET}'").await;
+    world.try_ping("job", r#"{"errors": [{"id": "A", "payload": 1}, {"id": "B", "payload": 2}]}"#).await.ok();
+    assert_has!(world.cli(&["ack", ""]).await.failed(), "is empty");
+    for filter in ["--workflow", "--item", "--error", "--owner"] {
+        assert_has!(world.cli(&["dlq", "replay", filter, "", "--yes"]).await.failed(), "is empty");
+    }
+    assert_eq!(world.list("incidents").await[0]["acknowledged_at"], Value::Null);
+    world.cli(&["dlq", "replay", "--item", "B", "--yes"]).await.ok();
+    assert_eq!([world.status("dead-letters/1").await, world.status("dead-letters/2").await], ["waiting", "resolved"]);
+}

@@ -65,6 +65,10 @@ impl Agent {
     /// Any answer, from a path outside the API as well.
     pub async fn send(&self, method: Method, path: &str, query: &Query<'_>, body: Option<String>) -> Result<Reply> {
         let query: Vec<_> = query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
+        // The API passes over an empty filter, so an unset shell variable would select everything.
+        if let Some((name, _)) = query.iter().find(|(_, value)| value.trim().is_empty()) {
+            bail!("the {name} to look for is empty");
+        }
         let url = self.address.join(path);
         let reply = outbound::send(method, &url, self.timeout, usize::MAX, |request| {
             let request = request.bearer_auth(&self.token.0).query(&query);

@@ -84,6 +84,9 @@ pub struct Marking {
 pub struct Filter {
     #[arg(long)]
     workflow: Option<String>,
+    /// The item's id
+    #[arg(long)]
+    item: Option<String>,
     #[arg(long, value_parser = Class::WORDS)]
     class: Option<String>,
     /// Part of the error's text
@@ -100,10 +103,11 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn query(self, status: Option<String>) -> [(&'static str, Option<String>); 7] {
+    fn query(self, status: Option<String>) -> [(&'static str, Option<String>); 8] {
         let ago = |age: Option<Span>| age.map(|age| (Clock::system().now() - age).to_string());
         [
             ("workflow", self.workflow),
+            ("item_id", self.item),
             ("class", self.class),
             ("error", self.error),
             ("owner", self.owner),

@@ -119,13 +119,16 @@ impl Expect {
     fn on_failed(&self, counts: &Counts) -> Option<String> {
         let all = counts.total.number().unwrap_or_else(|| accounted_for(counts));
         let allowed = self.max_failed.unwrap_or(Allowance::Number(0.0));
-        let broken = match &counts.failed {
-            Count::Absent => false,
-            Count::Read(failed) => *failed as f64 > allowed.of(all as f64),
+        match &counts.failed {
+            Count::Absent => None,
+            Count::Read(failed) => {
+                (*failed as f64 > allowed.of(all as f64)).then(|| format!("at most {allowed} of the items to fail"))
+            }
             // Whatever else it is, it does not say that nothing failed.
-            Count::Unreadable(sent) => !matches!(sent.trim(), "" | "false" | "[]" | "{}"),
-        };
-        broken.then(|| format!("at most {allowed} of the items to fail"))
+            Count::Unreadable(sent) => {
+                (!matches!(sent.trim(), "" | "false" | "[]" | "{}")).then(|| "a count of the items that failed".into())
+            }
+        }
     }
 
     fn on_items(&self, counts: &Counts) -> Option<String> {

@@ -20,6 +20,8 @@ use crate::domain::{
     time::{Time, Zone},
 };
 
+pub const UNREAD: &str = "the run's data is missing or over 16 MiB";
+
 /// Items stay as the text that n8n sent.
 #[derive(Default)]
 pub struct RunData<'a> {
@@ -100,6 +102,11 @@ impl<'a> RunData<'a> {
         Some(RunData { error, last_node: word(last_node), passes: read(passes), nodes: read(nodes), settings })
     }
 
+    /// Whether it shows no node at all, not even the trigger.
+    pub fn is_blank(&self) -> bool {
+        self.passes.is_empty()
+    }
+
     /// The zone that a Schedule Trigger names, where the workflow sets none.
     pub fn instance_zone(&self) -> Option<Zone> {
         let mut triggers = self.nodes.iter().filter(|node| node.kind() == "scheduleTrigger");
@@ -111,8 +118,8 @@ impl<'a> RunData<'a> {
     /// The good items of the node's first output over all its passes: none if it never ran. An error says why
     /// they cannot be counted.
     pub fn count(&self, name: &str) -> Result<usize, &'static str> {
-        if self.passes.is_empty() {
-            return Err("the run's data is missing or over 16 MiB");
+        if self.is_blank() {
+            return Err(UNREAD);
         }
         let node = self.nodes.iter().find(|node| node.name == name).ok_or("the workflow has no node of this name")?;
         let is_filler = |items: &[Json]| {
@@ -181,7 +188,7 @@ impl<'a> RunData<'a> {
         let by_hand = reason.as_deref() == Some("manual") || name.as_deref() == Some("ManualExecutionCancelledError");
         let message = match (execution.status, self.error) {
             (Status::Canceled, _) if by_hand => return None,
-            (Status::Canceled, None) if self.passes.is_empty() => Some("The execution timed out or was stopped"),
+            (Status::Canceled, None) if self.is_blank() => Some("The execution timed out or was stopped"),
             (Status::Canceled, None) => Some("The execution timed out, in this node or the one after it"),
             (Status::Crashed, None) => Some("n8n stopped while the workflow was running"),
             (_, None) => Some("The execution failed, and its error could not be read"),

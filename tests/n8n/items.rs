@@ -144,3 +144,14 @@ async fn a_heartbeat_that_failed_while_flowwatch_was_away_is_no_wrong_count_and_
     n8n.list(3, "w1", "trigger", "success", "09:10:30");
     world.polls(&["Sync has a wrong count"]).await;
 }
+
+#[tokio::test]
+async fn a_run_whose_failed_items_cannot_be_read_is_told_where_they_were_asked_for() {
+    let n8n = hourly().await;
+    let (mut world, _) = watch(Sqlite, &n8n, &tuning("dead_letters = true", "")).await;
+    n8n.list(2, "w1", "trigger", "success", "09:00:10");
+    world.polls(&[]).await;
+    n8n.edit("w1", |workflow| workflow["activeVersion"]["nodes"][0]["onError"] = "continueRegularOutput".into());
+    n8n.list(3, "w1", "trigger", "success", "09:01:10");
+    assert_has!(world.polls(&["Sync has a wrong count"]).await, "a count of the items that failed", "over 16 MiB");
+}

@@ -17,7 +17,8 @@ use crate::{
     },
     n8n::{
         execution::{Execution, Mode, Status},
-        run_data::RunData,
+        run_data::{RunData, UNREAD},
+        workflow::Workflow,
     },
     service::{
         Result, errors, filing,
@@ -96,14 +97,12 @@ impl Poll<'_> {
         let (expect, files) =
             (tuning.map(|each| &each.monitor.rules.expect), tuning.is_some_and(|each| each.dead_letters));
         let (node, is_green) = (expect.and_then(|expect| expect.node.as_deref()), execution.status == Status::Success);
-        if is_green
-            && !(is_sampled || files || node.is_some() || expect.is_some_and(|expect| expect.max_failed.is_some()))
-        {
+        let needs_failed = files || expect.is_some_and(|expect| expect.max_failed.is_some());
+        if is_green && !(is_sampled || needs_failed || node.is_some()) {
             return Ok(Reading { outcome: Some(Outcome::Success), ..Reading::default() });
         }
         let (text, masker) = (self.client.run_data(execution.id).await?, &self.config.masker);
-        let parsed = text.as_deref().and_then(RunData::parse);
-        let (was_read, data) = (parsed.is_some(), parsed.unwrap_or_default());
+        let data = text.as_deref().and_then(RunData::parse).unwrap_or_default();
         self.memory.zone = data.instance_zone().or(self.memory.zone.take());
         if !is_green {
             let name = workflow.map(|workflow| workflow.name.clone()).or_else(|| execution.workflow_id.parse().ok());
@@ -112,6 +111,12 @@ impl Poll<'_> {
             return Ok(Reading { outcome: failure.as_ref().map(|_| Outcome::Failure), failure, ..Reading::default() });
         }
         let failed = data.failed_items();
+        let failed_items = match data.is_blank() {
+            false => Count::Read(failed.len() as i64),
+            // Items may have failed that nobody would hear of.
+            true if needs_failed && workflow.is_some_and(Workflow::can_swallow) => Count::Unreadable(UNREAD.into()),
+            true => Count::Absent,
+        };
         let count = |node| data.count(node).map_or_else(|why| Count::Unreadable(why.into()), |n| Count::Read(n as i64));
         let first = failed.first().map(|item| item.filing(masker).cause);
         Ok(Reading {
@@ -119,7 +124,7 @@ impl Poll<'_> {
             failure: None,
             was_read: true,
             items: node.map(count).unwrap_or_default(),
-            failed_items: if was_read { Count::Read(failed.len() as i64) } else { Count::Absent },
+            failed_items,
             first_failed: first.map(|cause| error::summary(&cause.node, &cause.message)),
             letters: failed.iter().filter(|_| files).map(|item| item.filing(masker)).collect(),
             ..Reading::default()
@@ -239,7 +244,7 @@ async fn take_run(
     if reading.in_gap
         && run.run.problem == Some(Kind::Count)
         && *report.counts.items() == Count::Absent
-        && run.run.failed.unwrap_or(0) == 0
+        && matches!(report.counts.failed, Count::Absent | Count::Read(0))
     {
         (run.run.problem, verdict) = (None, Verdict::Unchanged);
     }

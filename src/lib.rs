@@ -2,6 +2,9 @@
 //!
 //! Modules import only from those listed before them. `docs/architecture.md` is the map.
 
+// These macros panic once a pipe's reader has gone.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 #[macro_use]
 pub mod domain;
 

@@ -195,3 +195,15 @@ async fn an_empty_name_or_filter_selects_nothing() {
     world.cli(&["dlq", "replay", "--item", "B", "--yes"]).await.ok();
     assert_eq!([world.status("dead-letters/1").await, world.status("dead-letters/2").await], ["waiting", "resolved"]);
 }
+
+#[tokio::test]
+async fn a_reader_that_has_gone_is_no_failure() {
+    let world =
+        World::start(Sqlite, "[[monitor]]\nname = 'Job'\n[[credential]]\nname = 'Key'\nexpires = 2030-01-01").await;
+    for args in [&["status"][..], &["digest"], &["dlq", "export", "--format", "csv"], &["completions", "zsh"]] {
+        let (_, pipe) = std::io::pipe().unwrap();
+        let output =
+            world.command(args).stdout(pipe).stderr(Stdio::piped()).spawn().unwrap().wait_with_output().await.unwrap();
+        assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{args:?}");
+    }
+}

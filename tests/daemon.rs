@@ -119,7 +119,7 @@ async fn systemd_hears_of_readiness_the_watchdog_reloads_and_the_stop() {
     hear("READY=1").await;
     agent.signal(Signal::TERM);
     hear("STOPPING=1").await;
-    assert_has!(agent.log(), "<6>listening on");
+    assert_has!(agent.log(), "<6>listening on", "<6>  curl -fsS");
 }
 
 #[tokio::test]

@@ -57,19 +57,20 @@ fn print(monitors: Vec<Monitor>, checks: Vec<Check>, incidents: &[Value]) -> Res
             "Nothing is watched yet. Add a [[monitor]], or run a job through: flowwatch exec NAME --every 1h -- COMMAND"
         );
     }
-    let gap = if monitors.is_empty() { "" } else { "\n" };
     let reason = |m: &Monitor| Some(text::one_line(&format!("{} is unwatched: {}.", m.name, m.reason.as_ref()?)));
     let reasons: Vec<_> = monitors.iter().filter_map(reason).collect();
     if !monitors.is_empty() {
         let row = |m: Monitor| [m.status, m.name, m.schedule, relative(m.last_run_at), relative(m.due_at)];
         output::table(["STATUS", "MONITOR", "SCHEDULE", "LAST RUN", "DUE"], monitors.into_iter().map(row))?;
+        if !checks.is_empty() {
+            say!("");
+        }
     }
     if !checks.is_empty() {
         let value = |value: check::Value| match value {
             check::Value::Time(time) => relative(Some(time)),
             other => other.show(&Zone::UTC),
         };
-        print!("{gap}");
         let row = |c: Check| [c.status, c.name, c.schedule, value(c.value), relative(c.checked_at)];
         output::table(["STATUS", "CHECK", "SCHEDULE", "VALUE", "CHECKED"], checks.into_iter().map(row))?;
     }

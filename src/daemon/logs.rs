@@ -24,7 +24,7 @@ pub fn init() {
     tracing_subscriber::registry().with(levels).with(own).with(layer).init();
 }
 
-/// The journal adds the time itself, and reads a priority from the start of the line.
+/// The journal adds the time itself, and reads a priority from the start of each line.
 struct Journal;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Journal {
@@ -35,8 +35,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
             Level::INFO => 6,
             _ => 7,
         };
-        write!(line, "<{priority}>")?;
-        context.format_fields(line.by_ref(), event)?;
-        writeln!(line)
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        message.lines().try_for_each(|part| writeln!(line, "<{priority}>{part}"))
     }
 }

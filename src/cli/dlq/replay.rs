@@ -1,5 +1,7 @@
 //! `flowwatch dlq replay`.
 
+use std::io::Write;
+
 use anyhow::{Result, bail, ensure};
 use reqwest::Method;
 use serde::Deserialize;
@@ -63,7 +65,7 @@ pub async fn run(context: &Context, agent: &Agent, args: Args) -> Result<()> {
         return context.report(&json!({"ids": ids}).to_string(), format!("Would replay {count}. Nothing was sent."));
     }
     if args.ids.is_empty() && !args.yes {
-        eprint!("Replay {count}? [y/N] ");
+        write!(std::io::stderr(), "Replay {count}? [y/N] ")?;
         let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
         ensure!(
             matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),

@@ -111,6 +111,28 @@ async fn the_alert_has_the_workflow_node_error_time_and_a_button_and_no_secret_i
 }
 
 #[tokio::test]
+async fn no_kind_of_id_splits_an_error() {
+    let (world, mut random) = (World::start(Sqlite, "").await, fastrand::Rng::with_seed(2));
+    let mut text = |length| String::from_iter(std::iter::repeat_with(|| random.alphanumeric()).take(length));
+    let mut failures = Vec::new();
+    for n in 0..1000 {
+        let (code, long) = (text(6).to_uppercase(), text(14));
+        let messages = [
+            format!("Order {n} not found"),
+            format!("Query returned {n} rows"),
+            format!("HTTPError: no such customer: cus_{long}"),
+            format!("no record rec{long}"),
+            format!("no booking {code}"),
+            format!("cannot open /tmp/tmp{}", text(8).to_lowercase()),
+        ];
+        failures.extend(messages.map(|message| json!({"workflow": "Sync", "message": message})));
+    }
+    world.report("errors", json!(failures)).await.ok();
+    let errors = world.list("errors").await;
+    assert!(errors.len() == 6 && errors.iter().all(|error| error["class"] == "unknown"), "{errors:#?}");
+}
+
+#[tokio::test]
 async fn a_link_is_kept_only_if_it_is_http() {
     let world = World::start(Sqlite, "").await;
     for (n, url) in ["javascript:alert(1)", "https://user:pw@n8n.example/1"].iter().enumerate() {

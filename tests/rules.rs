@@ -150,7 +150,23 @@ fn a_failures_class_comes_from_its_status_or_else_its_message() {
         (None, "404 Client Error: Not Found for url", Class::Permanent),
         (None, "connect ETIMEDOUT", Class::Transient),
         (None, "The refresh token is invalid, expired or revoked", Class::Auth),
+        (None, "Error code: 429 - {'error': 'quota'}", Class::Transient),
+        (None, "401 Incorrect API key provided", Class::Auth),
+        (None, "googleapi: Error 403: no access", Class::Auth),
+        (None, "<HttpError 500 when requesting", Class::Transient),
+        (None, "The remote server returned an error: (404) Not Found.", Class::Permanent),
+        (None, "got 404 Not Found", Class::Permanent),
+        (None, "failed: 409 conflict", Class::Permanent),
+        (None, "upstream returned 503.", Class::Transient),
+        (None, "{\"code\":503}", Class::Transient),
+        (None, "context deadline exceeded", Class::Transient),
+        (None, "write EPIPE", Class::Transient),
+        (None, "Invalid value for field timeout: must be an integer", Class::Unknown),
         (None, "Invoice 404 has 500 lines", Class::Unknown),
+        (None, "Order 404 not found", Class::Unknown),
+        (None, "Invoice #409 Conflict", Class::Unknown),
+        (None, "Query returned 503 rows", Class::Unknown),
+        (None, "503: row has no email", Class::Unknown),
     ];
     for (status, message, class) in cases {
         assert_eq!(Class::of(status, message), class, "{status:?} {message}");
@@ -168,13 +184,23 @@ fn messages_that_differ_only_in_ids_addresses_times_and_quantities_are_alike() {
         ("GET https://a.example/x?y=z failed", "GET http://10.0.0.1:81/other failed"),
         ("locked since Sat, 02 Jan 2027 15:00:00", "locked since Mon, 01 Mar 2027 09:30:12"),
         ("1 item was skipped: 4", "12 items was skipped: 5, 6, 7"),
+        ("closed on Monday, January 4", "closed on Tuesday, February 2"),
+        ("retry in 1 minute", "retry in 2 hours 30 seconds"),
+        ("no route to fe80::1 from api.example.com", "no route to 2001:db8::ab:cd from db.internal"),
+        ("josé@example.com bounced", "o'neil@example.com bounced"),
+        ("request ab+cdEfgh/ijkLmnopQrstu== failed", "request 0123456789abcdefghijkl= failed"),
     ];
     for (a, b) in same {
         assert!(alike(a, b), "{a} / {b}");
     }
-    for (a, b) in
-        [("Invoice 1 has no total", "Invoice 1 has no date"), ("getContactById failed", "getCompanyById failed")]
-    {
+    let different = [
+        ("Invoice 1 has no total", "Invoice 1 has no date"),
+        ("getContactById failed", "getCompanyById failed"),
+        ("HTTPError", "SSLError"),
+        ("contact.email is required", "contact.phone is required"),
+        (r#"{"url":"https://a.example/x","error":"declined"}"#, r#"{"url":"https://a.example/x","error":"no_stock"}"#),
+    ];
+    for (a, b) in different {
         assert!(!alike(a, b), "{a} / {b}");
     }
 }
@@ -194,6 +220,25 @@ fn passwords_and_tokens_are_masked_and_other_text_is_left() {
         "mysqldump --password s3cretvalue",
         "https://hooks.slack.com/services/T0/B0/s3cretvalue",
         "key sk_live_s3cretvalue12345",
+        "https://api.telegram.org/bot777:AAs3cretvalue_abcdefghijklmnopqrstuv/sendMessage",
+        "https://s3cretvalueabcdefgh@git.example/a.git",
+        "postgres://app:pa/s3cretvalue@db/x",
+        "app:s3cretvalue@tcp(db:3306)/x",
+        "https://x.example/?X-Amz-Signature=s3cretvalue",
+        "{:password=>\"s3cretvalue\"}",
+        "[password] => s3cretvalue",
+        "'Authorization': ['Token s3cretvalue']",
+        "{\"pass\": \"it's s3cretvalue\"}",
+        "API key: s3cretvalue",
+        "DB_PASS=s3cretvalue",
+        "SECRET_KEY_BASE=s3cretvalue",
+        "AccountKey=s3cretvalue",
+        "<password>s3cretvalue</password>",
+        "curl -s -u bob:s3cretvalue",
+        "mysql -uroot -ps3cretvalue",
+        "\x1b[36mtoken\x1b[0m=s3cretvalue",
+        "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADAN\ns3cretvalue\n-----END PRIVATE KEY-----",
+        "AIzas3cretvalueabcdefghijklmnopqrstuvwx",
     ];
     for text in secret {
         let masked = masker.mask(text);
@@ -202,7 +247,13 @@ fn passwords_and_tokens_are_masked_and_other_text_is_left() {
             "{masked}"
         );
     }
-    for text in ["The token has expired", "see https://example.com:8443/a@b", "50 rows, 3 skipped; naïve café"] {
+    for text in [
+        "The token has expired",
+        "see https://example.com:8443/a@b",
+        "50 rows, 3 skipped; naïve café",
+        "pass: 12, fail: 0",
+        "docker run -u 0:0 mysql -P3306",
+    ] {
         assert_eq!(masker.mask(text), text);
     }
     assert!(

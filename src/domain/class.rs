@@ -19,12 +19,41 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
+/// The usual error statuses, and how the reason of each begins.
+const REASONS: [(u16, &str); 14] = [
+    (400, "Bad Request"),
+    (401, "Unauthori"),
+    (402, "Payment Required"),
+    (403, "Forbidden"),
+    (404, "Not Found"),
+    (405, "Method Not Allowed"),
+    (408, "Request Time"),
+    (409, "Conflict"),
+    (422, "Unprocessable"),
+    (429, "Too Many Requests"),
+    (500, "Internal Server"),
+    (502, "Bad Gateway"),
+    (503, "Service (?:Temporarily )?Unavailable"),
+    (504, "Gateway Time"),
+];
+
+/// A number in a message is more often an id or a quantity, so the words around it must say that it is a status.
 static STATUS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?xi-u) ^([45]\d\d)(?:\ -\ |:\ |$)
-        | \b(?:status(?:[\ _]?code)?|http(?:/[\d.]+)?(?:\ error)?|response\ code|returned(?:\ error)?|answered|responded\ with)["']?[\ :=]+([45]\d\d)\b
-        | \b([45]\d\d)\ \(?(?:bad\ |unauthori|forbidden|not\ found|conflict|unprocessable|too\ many|internal\ server|service\ unavailable|gateway|client\ error|server\ error)"#,
-    )
+    let (any, usual) = (r"[45]\d\d", REASONS.map(|(status, _)| status.to_string()).join("|"));
+    let with_reason = REASONS.map(|(status, reason)| format!(r"{status}\)?:? \(?{reason}")).join("|");
+    let forms = [
+        format!(
+            r#"(?i:\b(?:status(?:[ _]?code)?|http(?:/[\d.]+|[ _]?(?:error|code))?|(?:response|error)[ _]code|returned (?:an )?error))["']?[ :=(]+{any}\b"#
+        ),
+        format!(r#"(?:\bError |"code": ?)(?:{usual})\b"#),
+        format!(
+            r"\b(?:returned|answered|responded with) (?:{usual})(?:$|[[:punct:]\n]| (?:for|from|on|when|status|error)\b)"
+        ),
+        format!(r#"^{any}(?: - |$)|^(?:{usual}):? [A-Z{{"]|\b{any} (?:Client|Server) Error"#),
+        // "Order 404 not found" has neither the capitals nor the punctuation.
+        format!(r#"(?:^|[\s:("'])(?:{with_reason})|(?:^|[:(\["'] ?)(?i:{with_reason})"#),
+    ];
+    pattern(&format!("(?-u){}", forms.join("|")))
 });
 
 static REFUSED_REFRESH: LazyLock<Regex> = LazyLock::new(|| {
@@ -41,9 +70,12 @@ static AUTH: LazyLock<Regex> = LazyLock::new(|| {
 
 static TRANSIENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i-u)timed?[ -]?out|ETIMEDOUT|ECONN(?:ABORTED|RESET|REFUSED)|EAI_AGAIN|socket hang up|connection (?:was )?(?:refused|reset|aborted|closed)|too many requests|rate[ _-]?limit|(?:service|temporarily) unavailable|bad gateway",
+        r"(?i-u)timed?[ -]?out|ETIMEDOUT|deadline[ _]exceeded|ECONN(?:ABORTED|RESET|REFUSED)|E(?:HOST|NET)UNREACH|EAI_AGAIN|EPIPE|broken pipe|socket hang up|connection (?:was )?(?:refused|reset|aborted|closed|terminated|lost)|internal server error|too many requests|rate[ _-]?limit|(?:service|temporarily) unavailable|bad gateway",
     )
 });
+
+/// A complaint about a setting named `timeout` or `rate_limit` is neither.
+static INVALID: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)invalid (?:value|parameter|argument)|must be an? "));
 
 impl Class {
     pub fn of_status(status: u16) -> Class {
@@ -60,7 +92,7 @@ impl Class {
         match status.or_else(|| status_in(message)).map_or(Class::Unknown, Class::of_status) {
             // OAuth servers refuse a refresh with a plain 400.
             Class::Permanent if REFUSED_REFRESH.is_match(message) => Class::Auth,
-            Class::Unknown if TRANSIENT.is_match(message) => Class::Transient,
+            Class::Unknown if TRANSIENT.is_match(message) && !INVALID.is_match(message) => Class::Transient,
             Class::Unknown if REFUSED_REFRESH.is_match(message) || AUTH.is_match(message) => Class::Auth,
             class => class,
         }
@@ -69,7 +101,7 @@ impl Class {
 
 /// The HTTP error status that a message quotes.
 pub fn status_in(message: &str) -> Option<u16> {
-    STATUS.captures(message)?.iter().skip(1).flatten().next()?.as_str().parse().ok()
+    STATUS.find(message)?.as_str().split(|c: char| !c.is_ascii_digit()).find(|digits| digits.len() == 3)?.parse().ok()
 }
 
 /// The wait after the given number of failures in a row: `first`, doubled each time, up to `most`.

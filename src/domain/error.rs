@@ -43,8 +43,18 @@ impl Cause {
         Cause { node: masker.head(node, 200), message, detail, http_status, class }
     }
 
+    fn fingerprint_with(&self, message: &str) -> String {
+        fingerprint::of_message(&format!("{}\n{}", self.class, self.node), self.http_status, message)
+    }
+
     pub fn fingerprint(&self) -> String {
-        fingerprint::of_message(&format!("{}\n{}", self.class, self.node), self.http_status, &self.message)
+        self.fingerprint_with(&self.message)
+    }
+
+    /// Those of the errors that it may join, its own first.
+    pub fn fingerprints(&self) -> Vec<String> {
+        let others = fingerprint::doubts(&self.message).map(|message| self.fingerprint_with(&message));
+        [self.fingerprint()].into_iter().chain(others).collect()
     }
 }
 
@@ -149,9 +159,9 @@ impl Executions {
 
     /// A parent and its sub-workflow are one fault, whichever is heard of first.
     pub fn same_fault(&self, failure: &Failure) -> Option<i64> {
-        let origin = failure.passes_on.as_ref().or(failure.execution.as_ref())?;
         let of_child = || self.own.get(failure.passes_on.as_ref()?)?.values().next();
-        self.passed_on.get(origin).or_else(of_child).copied()
+        let mut origins = [&failure.execution, &failure.passes_on].into_iter().flatten();
+        origins.find_map(|origin| self.passed_on.get(origin)).or_else(of_child).copied()
     }
 }
 

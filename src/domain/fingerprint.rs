@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 use sha2::{Digest, Sha256};
 
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
@@ -21,31 +21,59 @@ pub fn of_json(json: &str) -> String {
     digest(json.bytes().filter(significant).collect::<Vec<_>>())
 }
 
+/// An address (web, email, host or IPv6) or base64, which it captures; or else a word.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x-u)
+        ( [a-z]+://[!\#-&(-;=?-\[\]-~]+
+        | (?u:[[:word:].+%'\u{80}-\u{1fff}-])+@[[:word:].-]+
+        | (?:[a-z0-9-]+\.)+(?:com|net|org|io|dev|cloud|internal|local)\b
+        | (?:[[:xdigit:]]{0,4}:){2,7}[[:xdigit:]]{1,4}\b
+        | [[:alnum:]+/]{20,}={1,2}\B
+        ) | [[:word:]-]+";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// A list of ids, or a time in several parts, counts as one; so does the unit or the plural after a quantity.
+static SERIES: LazyLock<Regex> = LazyLock::new(|| {
+    let unit = r"(?: (?:(?:milli)?second|minute|hour|day|byte|[kKMG]i?B|m)s?\b)?";
+    Regex::new(&format!(r##"(?-u)#{unit}(?:[ ,.:/+"'-]*#{unit})*(?:( [a-z]+?)s?\b)?"##)).expect("the pattern is valid")
+});
+
 /// The same for messages that differ only in ids, addresses, times and quantities.
 pub fn of_message(node: &str, status: Option<u16>, message: &str) -> String {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?-u)([a-z]+://[!-~]+|[[:word:].+%-]+@[[:word:].-]+)|[[:word:]-]+";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    // A list of ids, or a time in several parts, counts as one; so does the plural after a quantity.
-    static SERIES: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r##"(?-u)#(?:[ ,.:/+"'-]*#)*(?:( [a-z]+?)s?\b)?"##).expect("the pattern is valid"));
     let blanked = TOKEN.replace_all(message, |token: &Captures| {
         if token.get(1).is_some() || varies(&token[0]) { "#".into() } else { token[0].to_owned() }
     });
     digest(format!("{node}\n{status:?}\n{}", SERIES.replace_all(&blanked, "#$1")))
 }
 
+/// The message with a number in place of one word that could be an id as well as a name, for the first few such words.
+/// An id of random characters can happen to have no digit, and then only its like among the errors shows what it is.
+pub fn doubts(message: &str) -> impl Iterator<Item = String> {
+    let is_doubtful = |word: &Match| {
+        let (text, in_path) = (word.as_str(), message[..word.start()].ends_with('/'));
+        text.len() >= 5 && (in_path || text.bytes().skip(1).any(|byte| byte.is_ascii_uppercase())) && !varies(text)
+    };
+    let words = TOKEN.find_iter(message).filter(is_doubtful).take(6);
+    words.map(|word| format!("{}0{}", &message[..word.start()], &message[word.end()..]))
+}
+
 /// Whether a word is an id, a number or part of a date.
 fn varies(word: &str) -> bool {
-    const CALENDAR: &str = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM";
+    const CALENDAR: &str = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday AM PM \
+        January February March April May June July August September October November December";
     let bytes = word.as_bytes();
     let hex = bytes.len() >= 6 && bytes.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
     // Beside a name in camelCase, random letters have more capitals or fewer vowels. A prefix such as cus_ is neither.
     let body = word.rsplit(['_', '-']).next().unwrap_or(word);
     let count = |wanted: fn(&char) -> bool| body.chars().filter(wanted).count();
     let (capitals, vowels) = (count(char::is_ascii_uppercase), count(|c| "aeiouyAEIOUY".contains(*c)));
-    let mixed = body.len() >= 8 && (2..body.len()).contains(&capitals);
+    let mixed = body.len() >= 8
+        && (2..body.len()).contains(&capitals)
+        && !body.ends_with("Error")
+        && !body.ends_with("Exception");
     let random = mixed && (capitals * 3 > body.len() || vowels * 4 < body.len());
-    hex || random || bytes.iter().any(u8::is_ascii_digit) || CALENDAR.split(' ').any(|name| name == word)
+    hex || random
+        || bytes.iter().any(u8::is_ascii_digit)
+        || CALENDAR.split(' ').any(|name| name == word || name.get(..3) == Some(word))
 }

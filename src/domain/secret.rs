@@ -3,7 +3,7 @@
 use std::{fmt, sync::LazyLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
@@ -29,20 +29,33 @@ impl<T> fmt::Debug for Secret<T> {
     }
 }
 
-/// Each alternative captures the text before the secret, which stays.
+/// In each form, the one group is the secret.
 static LOOKS_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?xi-u)
-        (://[[:word:].%+@-]*:)[!-.0-~]+(@)
-      | ((?:authorization|cookie)\\?["']?[\ \t]*[:=][\ \t]*\\?["']?)[\ !\#-&(-\[\]-~]+
-      | (\bbearer\ +)[[:word:].~+/=-]{8,}
-      | ((?:password|passwd|pwd|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)\\?["']?[\ \t]*[:=][\ \t]*\\?["'])(?u:[^"'\\\n])+
-      | ((?:password|passwd|pwd|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)(?:["']?[\ \t]*[:=][\ \t]*)|[?&](?:key|sig|signature|auth)=|--(?:password|token)\ +)(?u:[^\x00-\x20"'&\\])+
-      | (hooks\.slack\.com/|/api/webhooks/)[[:word:]/-]+
-      | \b(?:xox[a-z]-|[sr]k_(?:live|test)_|sk-|gh[pousr]_|github_pat_|glpat-|ntn_|whsec_)[[:word:]-]{12,}
-      | \b(?-i:AKIA[0-9A-Z]{16}|eyJ[[:word:]-]{8,}\.[[:word:]-]+\.[[:word:]-]*)
-    "#;
-    Regex::new(pattern).expect("the pattern is valid")
+    let label = r#"(?:password|passwd|pwd|passphrase|[_"']pass|secret|token|(?:api|access|account|private|secret)[ _-]?key(?:_base)?)"#;
+    let is = r#"\\?["'\]]?[ \t]*(?:=>|[:=])[ \t]*"#;
+    let forms = [
+        // In an address. A slash after digits ends a port, and is no part of a password.
+        r#"://[[:word:].%+@-]*:([!-.0-~]+|\d*[!#-&(-.:-~][!#-&(-?A-~]*)@"#,
+        r"https?://([[:word:].%+~-]{16,})@|\w:([!-~]+)@tcp\(",
+        r#"(?:[?&](?:key|sig|auth|[\w-]*signature)=|--(?:password|token) +)((?u:[^\x00-\x20"'&\\])+)"#,
+        r"(?:hooks\.slack\.com/|/api/webhooks/)([[:word:]/-]+)",
+        // After a label.
+        &format!(r#"(?:authorization|cookie){is}\[?\\?["']?([ !#-&(-\[\]-~]+)"#),
+        &format!(r#"{label}{is}(?:\\?"((?u:[^"\\\n])+)|\\?'((?u:[^'\\\n])+)|((?u:[^\x00-\x20"'&\\>])+))"#),
+        &format!(r"<\w*{label}>((?u:[^<\n])+)</"),
+        r"\bbearer +([[:word:].~+/=-]{8,})",
+        r#"\bcurl [ -~]*?(?:-u|--user) *["']?[[:word:].@-]+:([!#-&(-~]+)|\b(?:mysql|mariadb)[ -~]*? (?-i:-p)([!-~]+)"#,
+        r"PRIVATE KEY-----([[:alnum:]+/=\s\\]{16,})",
+        // By its own shape.
+        r"\b((?:xox[a-z]-|[sr]k_(?:live|test)_|sk-|gh[pousr]_|github_pat_|glpat-|ntn_|whsec_|shp[a-z]{2}_|pat-[a-z]{2}\d-)[[:word:]-]{12,})",
+        r"\b(?-i:(AKIA[0-9A-Z]{16}|(?:AIza|ya29\.|SG\.)[[:word:].-]{30,}|secret_[[:alnum:]]{40,}|eyJ[[:word:]-]{8,}\.[[:word:]-]+\.[[:word:]-]*))",
+        r"\d:(?-i:(AA[[:word:]-]{30,}))",
+    ];
+    Regex::new(&format!("(?i-u){}", forms.join("|"))).expect("the pattern is valid")
 });
+
+/// A terminal's colour codes, which can stand between a label and its secret.
+static COLOURS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is valid"));
 
 /// Masks flowwatch's own secrets, and whatever looks like a password or token, in text from outside.
 #[derive(Clone, Debug, Default)]
@@ -77,16 +90,24 @@ impl Masker {
         if text.is_empty() {
             return String::new();
         }
+        let text = self.mask_own(&COLOURS.replace_all(text, ""));
+        let without_secret = |found: &Captures| {
+            let whole = found.get_match();
+            let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
+            format!("{}{MASK}{}", &text[whole.start()..secret.start()], &text[secret.end()..whole.end()])
+        };
+        LOOKS_SECRET.replace_all(&text, without_secret).into_owned()
+    }
+
+    /// Masks only flowwatch's own secrets.
+    pub fn mask_own(&self, text: &str) -> String {
+        let Some(finder) = &self.finder.0 else { return text.into() };
         let mut masked = String::with_capacity(text.len());
-        match &self.finder.0 {
-            Some(finder) => finder.replace_all_with(text, &mut masked, |_, _, out| {
-                out.push_str(MASK);
-                true
-            }),
-            None => masked.push_str(text),
-        }
-        let kept = format!("$1$3$4$5$6${{7}}{MASK}$2");
-        LOOKS_SECRET.replace_all(&masked, kept).into_owned()
+        finder.replace_all_with(text, &mut masked, |_, _, out| {
+            out.push_str(MASK);
+            true
+        });
+        masked
     }
 
     /// The first `max` characters, masked before they are cut.

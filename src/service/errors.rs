@@ -26,9 +26,11 @@ pub async fn report(app: &App, failures: &[Failure]) -> Result<Vec<i64>> {
 
 /// Logs each failure for the workflow in its slot, unless its execution is logged already. Gives their errors' ids.
 pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure]) -> Result<Vec<i64>> {
-    let fingerprints: Vec<_> = failures.iter().map(|failure| failure.cause.fingerprint()).collect();
-    let wanted: BTreeSet<_> =
-        slots.iter().zip(&fingerprints).map(|(slot, like)| (ledger[*slot].id, like.as_str())).collect();
+    let fingerprints: Vec<_> = failures.iter().map(|failure| failure.cause.fingerprints()).collect();
+    let mut wanted = BTreeSet::new();
+    for (slot, fingerprints) in slots.iter().zip(&fingerprints) {
+        wanted.extend(fingerprints.iter().map(|fingerprint| (ledger[*slot].id, fingerprint.as_str())));
+    }
     let stored = ledger.tx.errors_like(&Vec::from_iter(wanted)).await?.into_iter();
     let mut stored: HashMap<_, _> =
         stored.map(|error| ((error.subject_id, error.fingerprint.clone()), error)).collect();
@@ -38,7 +40,7 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
     ledger.tx.occurrences_of(&Vec::from_iter(named)).await?.iter().for_each(|known| executions.add(known));
 
     let (mut ids, mut occurrences) = (Vec::new(), Vec::new());
-    for ((&slot, failure), fingerprint) in slots.iter().zip(failures).zip(fingerprints) {
+    for ((&slot, failure), fingerprints) in slots.iter().zip(failures).zip(fingerprints) {
         let subject_id = ledger[slot].id;
         if let Some(id) = executions.holding(failure, subject_id) {
             ids.push(id);
@@ -47,8 +49,8 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
         let id = match executions.same_fault(failure) {
             Some(id) => id,
             None => {
-                let like =
-                    ledger.errors(slot).remove(&fingerprint).or_else(|| stored.remove(&(subject_id, fingerprint)));
+                let like = |key| ledger.errors(slot).remove(&key).or_else(|| stored.remove(&(subject_id, key)));
+                let like = fingerprints.into_iter().find_map(like);
                 count(ledger, slot, like, failure).await?
             }
         };

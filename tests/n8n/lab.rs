@@ -17,6 +17,10 @@ pub struct Lab {
     port: u16,
 }
 
+pub fn is_version_1() -> bool {
+    std::env::var("N8N_LAB_VERSION").is_ok_and(|version| version.starts_with("1."))
+}
+
 fn script(port: u16, action: &str, keep: bool) -> String {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/n8n"));
     let ran = command.arg(action).env("N8N_LAB_PORT", port.to_string()).env("N8N_LAB_KEEP", u8::from(keep).to_string());
@@ -74,7 +78,13 @@ impl Lab {
             !text.contains("example.com/") && !text.contains(":8470/"),
             "{file} would call what the test did not start"
         );
-        self.publish(serde_json::from_str(&text).unwrap()).await
+        let workflow = serde_json::from_str(&text).unwrap();
+        // n8n 1 runs an error workflow without that, and refuses to activate one.
+        if file == "error-handler" && is_version_1() {
+            self.post("workflows", workflow).await
+        } else {
+            self.publish(workflow).await
+        }
     }
 
     pub async fn credential(&self, token: &str) -> String {

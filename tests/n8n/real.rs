@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     audit::{audit, problems},
     cron,
-    lab::{Lab, hook, versioned},
+    lab::{Lab, hook, is_version_1, versioned},
     schedule,
 };
 use crate::support::{
@@ -76,12 +76,15 @@ async fn every_workflow_is_watched_without_editing_one() {
     told(&agent, seen, "n8n is connected: watching 3 workflows").await;
     runs(&agent, "healthy", 2).await;
 
-    lab.publish_line("Bad cron", &[cron("61 * * * *"), done()], json!({})).await;
-    assert_has!(told(&agent, seen, "Bad cron has an invalid schedule").await, "61 * * * *");
-    let audited = audit(url, &lab.key, &["--json"]).await;
-    assert_eq!(audited.code, Some(1));
-    assert_eq!(problems(&audited)["Bad cron"], json!(["dead_trigger", "no_error_workflow"]));
-    assert_eq!(problems(&audited)["Healthy"], json!(["no_error_workflow"]));
+    // n8n 1 refuses to activate it.
+    if !is_version_1() {
+        lab.publish_line("Bad cron", &[cron("61 * * * *"), done()], json!({})).await;
+        assert_has!(told(&agent, seen, "Bad cron has an invalid schedule").await, "61 * * * *");
+        let audited = audit(url, &lab.key, &["--json"]).await;
+        assert_eq!(audited.code, Some(1));
+        assert_eq!(problems(&audited)["Bad cron"], json!(["dead_trigger", "no_error_workflow"]));
+    }
+    assert_eq!(problems(&audit(url, &lab.key, &["--json"]).await)["Healthy"], json!(["no_error_workflow"]));
 
     let changes = [("http://127.0.0.1:8470", agent.url.as_str())];
     let handler = lab.import("error-handler", &lab.credential(INGEST).await, &changes).await;

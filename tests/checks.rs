@@ -9,11 +9,12 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use flowwatch::service::jobs;
+use flowwatch::{domain::time::Time, service::jobs};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,
+    sync::Notify,
     task::JoinSet,
 };
 
@@ -97,7 +98,7 @@ async fn sql_checks(backend: Backend) {
         ),
     ];
     let world = verdicts(setup, &cases).await;
-    assert!(std::fs::metadata(&copy).map_or(true, |copy| copy.len() == 0));
+    assert!(!copy.exists());
     assert_has!(
         Ran::of(&mut flowwatch(world.setup.folder.path(), &["check", "c6"])).await.failed(),
         "value    2\nverdict  count. Expected at least 3"
@@ -131,7 +132,7 @@ async fn http_checks() {
     let setup = Setup::new(Backend::Sqlite, "").await;
     let mut flaky = [Answer::new(503, ""), Answer::new(429, "")].into_iter();
     setup.target.behave(move |seen| match seen.path.as_str() {
-        "/data" => Answer::new(200, json!({"count": "12", "none": [], "items": [{"at": "2027-01-04T08:45:00Z"}, {"at": 1_799_000_000_000_i64}, {"at": null}]})),
+        "/data" => Answer::new(200, json!({"count": "12", "none": [], "items": [{"at": "2027-01-04T08:45:00Z"}, {"at": 1_799_000_000_000_i64}, {"at": null}, {"at": ""}]})),
         "/echo" => Answer::new(200, json!(format!("{} {} {} {}", seen.method, seen.header("x-key"), seen.header("content-type"), seen.json()["q"]))),
         "/flaky" => flaky.next().unwrap_or(Answer::new(200, 7)),
         "/login" => Answer::new(200, "\n<!doctype html><form>"),
@@ -141,7 +142,7 @@ async fn http_checks() {
     let cases = [
         (http("data", ", select = '$.count'", "min = 12"), "ok", "12"),
         (http("data", ", select = '$.items[*].at'", "max_age = '1h'"), "ok", "2027-01-04T08:45:00Z"),
-        (http("data", ", select = '$.items'", "min = 3"), "ok", "3"),
+        (http("data", ", select = '$.items'", "min = 4"), "ok", "4"),
         (http("data", ", select = '$.items[0:1].at'", "min = 1"), "ok", "1"),
         (http("data", ", select = '$.none[*]'", "max = 0"), "ok", "0"),
         (http("data", ", select = '$.none'", "max_age = '1h'"), "stale", "nothing there"),
@@ -239,7 +240,10 @@ async fn file_checks() {
         let modified = UNIX_EPOCH + Duration::from_millis(time(at).0 as u64);
         File::open(setup.write(name, vec![0; size])).unwrap().set_modified(modified).unwrap();
     }
+    std::fs::create_dir(setup.path("new.gz")).unwrap();
+    File::open(setup.path("new.gz")).unwrap().set_modified(UNIX_EPOCH + (time(START) - Time(0)).duration()).unwrap();
     let cases = [
+        ("file.glob = 'n*'\nmax_age = '7h'\nmin = 1".into(), "count", "Seen: nothing"),
         ("file.glob = '*.gz'\nmax_age = '7h'".into(), "ok", "2027-01-04T03:00:00Z"),
         ("file.glob = 'b*'\nmax_age = '7h'\nmin = 100".into(), "stale", "1d 6h old"),
         ("file.glob = '*.gz'\nmax_age = '7h'\nmin = 100".into(), "count", "Seen: 12"),
@@ -301,4 +305,20 @@ async fn a_thousand_checks_of_which_a_tenth_hang_finish_the_rest_over_few_connec
     })
     .await;
     assert!((1..=32).contains(&hanging.load(SeqCst)), "{hanging:?}");
+}
+
+#[tokio::test]
+async fn a_check_that_is_under_way_at_a_reload_is_judged_by_the_new_rule() {
+    let check = |min| format!("[[check]]\nname = 'Rows'\ncron = '1 9 * * *'\nhttp.url = '${{TARGET}}'\nmin = {min}");
+    let (mut world, gate) = (World::start(Backend::Sqlite, &check(10)).await, Arc::new(Notify::new()));
+    world.setup.target.always(Answer::new(200, 5).after(&gate));
+    let reload = async {
+        world.setup.target.wait_for(1).await;
+        world.reload(&check(1)).await;
+        world.setup.target.always(Answer::new(200, 5));
+        gate.notify_one();
+    };
+    tokio::join!(world.pass("1m"), reload);
+    world.told(&[]).await;
+    assert_eq!(world.status("checks/rows").await, "ok");
 }

@@ -163,7 +163,7 @@ async fn an_urgent_alert_mentions_and_neither_copy_cancels_the_other() {
 
 #[tokio::test]
 async fn one_refused_mailbox_stops_no_other_and_is_retried_hourly_for_three_days() {
-    let email = EMAIL.replace("'ops@", "'gone@example.com', 'ops@");
+    let email = EMAIL.replace("'ops@", "'gone@example.com; ops@");
     let world =
         World::start(Sqlite, &format!("# no [slack]\ndigest.cron = '0 0 1 1 *'\n{email}[[monitor]]\nname = 'Job'"))
             .await;
@@ -247,4 +247,51 @@ async fn the_heartbeat_is_pinged_only_while_nothing_is_undelivered() {
     assert_eq!(world.setup.target.seen().len(), 3);
     world.pass("20m").await;
     assert_eq!(world.setup.target.seen().len(), 3);
+}
+
+on_both! {
+    async fn a_waiting_alert_follows_its_subject_when_routes_are_edited(backend) {
+        let route = |patterns: &str, path: &str| {
+            format!("[[route]]\nmatch = {patterns}\nslack.webhook_url = '${{TARGET}}/{path}'\nwebhook.url = '${{SLACK}}'\n")
+        };
+        let (job, down) = ("[[monitor]]\nname = 'Job'", Answer::new(503, ""));
+        let world = World::start(backend, &(route("['shop', 'job']", "acme") + &route("'beta'", "beta") + job)).await;
+        world.setup.slack.always(Answer::new(200, ""));
+        world.setup.target.always(down);
+        world.ping("job/fail").await;
+        world.post("digest", "").await;
+        world.settle().await;
+        let before = world.setup.target.seen().len();
+        world.setup.target.behave(chats::slack);
+        world.reload(&(route("'job'", "acme") + &route("['shop', 'beta']", "beta") + job)).await;
+        world.pass("5m").await;
+        let seen = world.setup.target.seen().split_off(before);
+        assert_eq!(seen.iter().map(|seen| (&*seen.path, seen.body.contains("Job failed"))).collect::<Vec<_>>(), [("/acme", true)]);
+    }
+}
+
+#[tokio::test]
+async fn nothing_overtakes_an_urgent_alert() {
+    let world = World::start(Sqlite, &many(2, "")).await;
+    world.ping("job-0/fail").await;
+    world.try_ping("job-1", r#"{"errors": [{"urgent": true}]}"#).await.ok();
+    world.ping("job-1").await;
+    world.pass("5s").await;
+    assert_eq!(world.setup.slack.titles(), ["job 0 failed", "job 1 has a wrong count", "job 1 has recovered"]);
+}
+
+#[tokio::test]
+async fn waiting_for_the_limit_is_no_failure_even_after_one() {
+    let world = World::start(Sqlite, &format!("alerts.fallback_after = '3s'\n{EMAIL}{}", many(11, ""))).await;
+    for n in 0..10 {
+        world.ping(&format!("job-{n}/fail")).await;
+        world.pass("1s").await;
+    }
+    world.setup.slack.always(Answer::new(503, ""));
+    world.post("digest", "").await;
+    world.pass("10s").await;
+    world.setup.slack.behave(chats::slack);
+    world.ping("job-10/fail").await;
+    world.pass("1m").await;
+    assert_eq!((&*world.setup.slack.titles()[10], world.setup.smtp.mails().len()), ("job 10 failed", 1));
 }

@@ -258,3 +258,28 @@ async fn min_runtime_catches_a_run_that_ends_too_soon() {
     world.ping("job").await;
     assert_has!(world.told(&["Job has a wrong count"]).await, "a run of at least 1m", "it ended after 2s");
 }
+
+#[tokio::test]
+async fn a_run_that_starts_while_another_is_stuck_is_followed_too() {
+    let mut world = job("max_runtime = '30m'").await;
+    world.ping("job/start?rid=a").await;
+    world.told_after("30m", &["Job is stuck"]).await;
+    for address in ["job/start?rid=b", "job/start?rid=c", "job?rid=b"] {
+        world.ping(address).await;
+    }
+    world.told(&["Job has recovered"]).await;
+    world.told_after("30m", &["Job is stuck"]).await;
+}
+
+#[tokio::test]
+async fn new_rules_apply_to_what_has_been() {
+    let mut world = job("every = '1h'").await;
+    for _ in 0..5 {
+        world.ping("job?total=200").await;
+    }
+    world.told_after("2h", &["Job is late"]).await;
+    world.reload("[[monitor]]\nname = 'Job'\nexpect.max_drop = '80%'").await;
+    assert_has!(world.told(&["Job has recovered"]).await, "no longer has a schedule");
+    world.ping("job?total=3").await;
+    assert_has!(world.told(&["Job has a wrong count"]).await, "the usual 200");
+}

@@ -27,6 +27,7 @@ async fn each_address_gets_healthchecks_answer() {
         (Method::GET, format!("{INGEST}/my-job/start"), 200, None),
         (Method::GET, format!("{INGEST}/my-job/256"), 400, None),
         (Method::GET, format!("{INGEST}/my-job/finish"), 404, None),
+        (Method::GET, format!("{INGEST}/{INGEST}my-job"), 400, None),
         (Method::GET, format!("{INGEST}/my-jbo"), 404, None),
         (Method::GET, format!("{ADMIN}/my-job"), 404, None),
         (Method::GET, "wrong-token/stranger?every=1h".into(), 404, None),
@@ -65,7 +66,7 @@ async fn counts_come_from_the_query_a_form_or_json_of_any_content_type() {
     let (form, multipart) = ("application/x-www-form-urlencoded", "multipart/form-data; boundary=b");
     let utf16 =
         |text: &str| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let cases: [(_, _, Vec<u8>, _, _); 8] = [
+    let cases: [(_, _, Vec<u8>, _, _); 10] = [
         ("?total=42+", "", vec![], json!(42), json!(null)),
         ("", form, "total=42&skipped=0".into(), json!(42), json!(null)),
         ("", form, "{\"total\": 42}".into(), json!(42), json!(null)),
@@ -77,6 +78,8 @@ async fn counts_come_from_the_query_a_form_or_json_of_any_content_type() {
             json!(42),
             json!(null),
         ),
+        ("", form, "total=42&log=Smith & Sons\nrefused".into(), json!(42), json!("total=42&log=Smith & Sons\nrefused")),
+        ("", form, "total=42\ndone".into(), json!(null), json!("total=42\ndone")),
         ("", form, "copied files, total=42".into(), json!(null), json!("copied files, total=42")),
         ("", "application/json", "{\"total\": 42".into(), json!(null), json!("{\"total\": 42")),
         ("", "application/json", "{\"level\": \"info\"}".into(), json!(null), json!("{\"level\": \"info\"}")),
@@ -119,6 +122,7 @@ on_both! {
         let schedule = async |slug: &str| world.get(&format!("monitors/{slug}")).await["schedule"].clone();
         let racing = join_all((0..8).map(|_| world.try_ping("New%20One?every=5m&grace=1m", ""))).await;
         assert_eq!(racing.iter().filter(|reply| (reply.status, &*reply.text) == (201, "Created")).count(), 1);
+        world.ping("new-one?every=5m").await;
         assert_eq!(world.get("monitors/new-one").await["deadline_at"], "2027-01-04T09:06:00Z");
         world.ping("new-one?cron=0+3+*+*+*&timezone=Asia/Tokyo").await;
         world.ping("new-one?create=1").await;
@@ -163,6 +167,9 @@ async fn a_rid_that_is_started_again_or_ends_otherwise_is_a_new_run() {
     }
     let runs = world.list("monitors/my-job/runs").await;
     assert_eq!(runs.iter().map(|run| &run["outcome"]).collect::<Vec<_>>(), ["failure", "failure", "success"]);
+    world.ping("my-job?rid=b").await;
+    assert_eq!(world.list("monitors/my-job/runs?rid=a").await, runs);
+    assert_eq!(world.list("alerts?event=opened&kind=failed&title=My+Job+failed").await.len(), 1);
 }
 
 #[tokio::test]

@@ -159,3 +159,20 @@ async fn a_credential_is_expiring_from_its_warning_until_it_is_renewed() {
     world.reload(&credential("'2028-01-19'")).await;
     world.told(&["Key has recovered"]).await;
 }
+
+#[tokio::test]
+async fn an_error_stands_in_for_one_failed_run_and_hides_no_flapping() {
+    let mut world = World::start(Sqlite, &monitors(&["Job"])).await;
+    world.report("errors", json!({"workflow": "job", "message": "boom"})).await.ok();
+    for address in ["job/fail", "job"].repeat(6) {
+        world.ping(address).await;
+    }
+    world.told(&["Workflow Failed", "Job has recovered", "Job failed", "Job has recovered", "Job is flapping"]).await;
+}
+
+#[tokio::test]
+async fn a_dependants_letters_wait_with_its_incident() {
+    let mut world = World::start(Sqlite, &(monitors(&["Parent", "Child"]) + "depends_on = 'parent'")).await;
+    world.try_ping("child", r#"{"errors": ["a", "b", "c"]}"#).await.ok();
+    assert_has!(world.told_after("2s", &["Child has a wrong count"]).await, "3 new dead letters");
+}

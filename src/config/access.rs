@@ -48,6 +48,13 @@ impl Server {
         [&self.ingest_token, &self.admin_token].into_iter().flatten().map(|token| token.reveal().into())
     }
 
+    pub fn has_token_in(&self, text: &str) -> bool {
+        [&self.ingest_token, &self.admin_token, &self.metrics_token]
+            .into_iter()
+            .flatten()
+            .any(|token| text.contains(token.reveal()))
+    }
+
     /// Its address from this machine, with no slash at the end.
     pub fn local_url(&self) -> String {
         let mut address = self.listen;

@@ -10,8 +10,9 @@ use crate::{
     channel::{Channel, discord::Discord, email, slack::Slack, telegram::Telegram, webhook::Webhook},
     domain::{
         delivery::Role,
-        name::{self, Name, Patterns},
+        name::{self, MAX_NAME, Name, Patterns},
         subject::Subject,
+        text,
     },
 };
 
@@ -35,7 +36,19 @@ pub struct Email {
     smtp_url: Option<email::Server>,
     from: Option<Mailbox>,
     #[serde(default, deserialize_with = "name::one_or_many")]
-    to: Vec<Mailboxes>,
+    to: Vec<Recipients>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+struct Recipients(Mailboxes);
+
+impl TryFrom<String> for Recipients {
+    type Error = &'static str;
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        // Outlook puts semicolons between them.
+        text.replace(';', ",").parse().map(Recipients).map_err(|_| "must be email addresses, such as ops@example.com")
+    }
 }
 
 #[derive(Debug)]
@@ -84,9 +97,12 @@ impl Routes {
 
     fn add_named(&mut self, channels: Channels, inherited: Option<&Email>) -> Result<(), Invalid> {
         let patterns = channels.patterns.as_ref().ok_or_else(|| Invalid::new("", "the key match is missing"))?;
-        let name = channels.name.as_ref().map_or_else(|| patterns.0[0].to_string(), |name| name.slug().into());
+        // By all of them, so that a digest that waits cannot pass to another route along with one pattern.
+        let by_patterns =
+            || text::cut(&patterns.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(","), MAX_NAME);
+        let name = channels.name.as_ref().map_or_else(by_patterns, |name| name.slug().into());
         if self.routes.iter().any(|route| route.name == name) {
-            return Err(Invalid::new("match", "an earlier route has this name, or with no name, this first pattern"));
+            return Err(Invalid::new("match", "an earlier route has this name, or with no name, these patterns"));
         }
         if channels.email.as_ref().is_some_and(|email| email.to.is_empty()) {
             return Err(Invalid::new("email", "the key to is missing"));
@@ -168,6 +184,6 @@ impl Email {
         let server = self.smtp_url.or_else(|| inherited?.smtp_url.clone()).ok_or_else(|| missing("smtp_url"))?;
         let from = self.from.or_else(|| inherited?.from.clone()).ok_or_else(|| missing("from"))?;
         let mailbox = |to| Channel::Email(Box::new(email::Mailbox { server: server.clone(), from: from.clone(), to }));
-        Ok(self.to.into_iter().flatten().map(mailbox).collect())
+        Ok(self.to.into_iter().flat_map(|to| to.0).map(mailbox).collect())
     }
 }

@@ -53,7 +53,7 @@ impl Value {
         let number =
             number.map(|n| if n.fract() == 0.0 && n.abs() < 9e15 { Value::Whole(n as i64) } else { Value::Number(n) });
         let (read, what) = match want {
-            _ if self == Value::Nothing => return Ok(self),
+            _ if self == Value::Nothing || self == Value::Text(String::new()) => return Ok(Value::Nothing),
             Want::Anything => return Ok(number.unwrap_or(self)),
             Want::Time => (time().map(Value::Time), "a time"),
             Want::Number => (number, "a number"),

@@ -67,7 +67,12 @@ impl Pace {
 
     /// When a message may next go that is `limited` to one a minute, or one that is not.
     pub fn ready_at(&self, limited: bool) -> Time {
-        if limited { self.next_at.max(self.rested_at - Pace::EARNS_ONE * (Pace::BURST - 1)) } else { self.next_at }
+        if limited { self.next_at.max(self.limit_ends_at()) } else { self.next_at }
+    }
+
+    /// When it has earned its next message.
+    pub fn limit_ends_at(&self) -> Time {
+        self.rested_at - Pace::EARNS_ONE * (Pace::BURST - 1)
     }
 
     /// Notes that an attempt begins. Failures that nothing followed for a while are forgotten.

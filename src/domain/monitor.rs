@@ -138,10 +138,6 @@ impl Monitor {
     /// Takes the end of a run, while an incident of kind `open` is open.
     pub fn end(&mut self, rules: &Rules, report: &Report, outcome: Outcome, open: Option<Kind>) -> Ended {
         let started = self.close_start(report.rid.as_deref());
-        if open == Some(Kind::Stuck) {
-            // Whatever else hung while it was stuck is the same fault.
-            self.starts.clear();
-        }
         // In n8n it is the trigger's firing that meets the schedule, not a run's end.
         if rules.n8n.is_none() {
             self.due_at = rules.schedule.after_run(self.due_at, rules.grace(), report.at);
@@ -185,7 +181,8 @@ impl Monitor {
         if broken.is_none() {
             self.last_success_at = Some(report.at);
             self.good_duration = duration.or(self.good_duration);
-            if let Some((_, items)) = rules.expect.max_drop.zip(report.counts.items().number()) {
+            // With no `max_drop` too, so that one that is added later has the history.
+            if let Some(items) = report.counts.items().number() {
                 self.baseline.add(items);
             }
         }

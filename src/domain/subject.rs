@@ -10,6 +10,7 @@ use super::{
     name::{Name, Patterns},
     polled::Polled,
     rules::Rules,
+    schedule::Schedule,
     telling::Told,
     time::{Time, Zone},
 };
@@ -186,11 +187,18 @@ impl Subject {
         self.of_type.page(&self.slug)
     }
 
+    fn is_late_for_nothing(&self) -> bool {
+        self.open_kind() == Some(Kind::Late) && self.rules.schedule == Schedule::None
+    }
+
     /// What the passing of time shows.
     pub fn look(&mut self, now: Time, zone: &Zone) -> Verdict {
         if self.origin == Origin::N8n {
             // Only a poll can show that it is late or stuck.
             return Verdict::Unchanged;
+        }
+        if self.is_late_for_nothing() {
+            return Verdict::Well("it no longer has a schedule".into());
         }
         let (zone, open) = (self.rules.zone(zone), self.open_kind());
         let Some(expiry) = self.rules.expiry else {
@@ -206,6 +214,7 @@ impl Subject {
             Some(_) if self.state.check.checked_at.is_none() => Some(Time(0)),
             Some(expiry) => self.state.incident.is_none().then(|| expiry.warn_at()),
             None if self.origin == Origin::N8n => None,
+            None if self.is_late_for_nothing() => Some(Time(0)),
             None => self.state.monitor.look_at(&self.rules),
         }
     }

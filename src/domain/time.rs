@@ -14,12 +14,9 @@ impl Time {
     /// Reads ISO 8601 (with `T` or a space), a date, or Unix seconds or milliseconds.
     /// A time that names no offset is in `zone`.
     pub fn read(text: &str, zone: &Zone) -> Option<Time> {
-        let text = text.trim();
-        let Ok(pieces) = Pieces::parse(text.strip_suffix(" UTC").map_or(text.into(), |t| format!("{t}Z")).as_str())
-            .map(Pieces::into_owned)
-        else {
-            return Time::from_unix(text.parse().ok()?);
-        };
+        // Databases put a space before the offset.
+        let text = text.trim().replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
+        let Ok(pieces) = Pieces::parse(&text) else { return Time::from_unix(text.parse().ok()?) };
         let civil = DateTime::from_parts(pieces.date(), pieces.time().unwrap_or_default());
         let instant = match pieces.to_numeric_offset() {
             Some(offset) => offset.to_timestamp(civil),

@@ -127,10 +127,10 @@ async fn multipart(summary: &mut Summary<'_>, bytes: Vec<u8>, boundary: String) 
 /// A schedule that cannot be read is an error, but a monitor that exists does not lose its run over it.
 async fn record(app: &App, config: &Config, monitor: Name, summary: Summary<'_>) -> Result<StatusCode> {
     // An address that was pasted together wrongly would put the secret in the digest, as an unknown name.
-    if auth::holder(&config.access.server, monitor.as_str()).is_some()
+    if config.access.server.has_token_in(monitor.as_str())
         || config.uuids.get(monitor.slug()).is_some_and(|named| named.slug() != monitor.slug())
     {
-        return Err(Problem::bad_request("the monitor's name is a token or a uuid, which must stay secret"));
+        return Err(Problem::bad_request("the monitor's name holds a token or a uuid, which must stay secret"));
     }
     let (registration, fault) = match summary.registration(config.zone()) {
         Ok(registration) => (registration, None),

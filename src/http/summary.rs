@@ -95,16 +95,20 @@ impl<'a> Summary<'a> {
         self.report.log = self.masker.tail(log, MAX_LOG).replace('\0', "\u{fffd}");
     }
 
-    /// curl calls any body a form, so it is one only if it is a line of pairs. Says whether it was all counts.
+    /// curl calls any body a form, and encodes nothing in it. Says whether it was all counts.
     fn form(&mut self, text: &str) -> bool {
-        let is_pair = |part: &str| part.split_once('=').is_some_and(|(name, _)| !name.contains(' '));
-        if text.contains('\n') || !text.split('&').filter(|part| !part.is_empty()).all(is_pair) {
+        let is_pair = |part: &str| part.split_once('=').is_some_and(|(name, _)| !name.contains([' ', '\n']));
+        let mut parts = text.split('&').filter(|part| !part.is_empty());
+        if !parts.next().is_some_and(is_pair) {
             return false;
         }
-        let only_counts = |all, (name, value): (std::borrow::Cow<str>, std::borrow::Cow<str>)| {
-            self.count(&name, &value) && Count::read(&value).number().is_some() && all
-        };
-        form_urlencoded::parse(text.as_bytes()).fold(true, only_counts)
+        // What is not a line of pairs may be a log, in which only a number is a count.
+        let (is_line_of_pairs, mut only_counts) = (!text.contains('\n') && parts.all(is_pair), true);
+        for (name, value) in form_urlencoded::parse(text.as_bytes()) {
+            let is_number = Count::read(&value).number().is_some();
+            only_counts &= (is_number || is_line_of_pairs) && self.count(&name, &value) && is_number;
+        }
+        only_counts
     }
 
     /// Says whether the object was a summary, and not a log that happens to be JSON.

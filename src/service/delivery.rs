@@ -1,5 +1,7 @@
 //! Getting alerts to people: queueing their copies, sending each destination's, and falling back to email.
 
+use std::collections::HashMap;
+
 use super::{App, Result, ledger::Ledger, persistently};
 use crate::{
     channel::{Channel, Message},
@@ -48,20 +50,29 @@ pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored
     Ok(tx.add_copies(&copies).await?)
 }
 
-/// Gives the alerts that nobody has a copy for each destination that is configured now, and for no other.
+/// Gives the alerts that are still on their way a copy for each destination that is theirs now, and for no other.
 pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<()> {
     tx.start_copies_afresh().await?;
+    for ids in tx.alerts_under_way().await?.chunks(1000) {
+        let (alerts, mut new, mut moved) = (tx.alerts_by_id(ids).await?, Vec::new(), Vec::new());
+        let subjects =
+            tx.subjects_by_id(&alerts.iter().filter_map(|alert| alert.subject_id).collect::<Vec<_>>()).await?;
+        let routes: HashMap<_, _> = subjects.iter().map(|subject| (subject.id, config.routes.of(subject))).collect();
+        for alert in &alerts {
+            let route = alert.subject_id.and_then(|id| routes.get(&id).copied()).unwrap_or(route_of(alert, config));
+            let has_moved = alert.route != route.name;
+            moved.extend(has_moved.then_some((alert.id, route.name.as_str())));
+            // A channel that is added is not sent what people have had, unless it is to stand in for one that fails.
+            let is_owed = |copy: &Copy| has_moved || alert.delivered_at.is_none() || copy.role == Role::Fallback;
+            new.extend(copies(alert, route, now).filter(is_owed));
+        }
+        tx.move_alerts(&moved).await?;
+        tx.add_copies(&new).await?;
+    }
     for gone in tx.busy_destinations(now).await?.iter().filter(|name| !config.routes.destinations.contains_key(*name)) {
         tx.cancel_destination(gone).await?;
     }
-    let mut after = 0;
-    loop {
-        let alerts = tx.pending_alerts_after(after).await?;
-        let Some(last) = alerts.last() else { return Ok(()) };
-        after = last.id;
-        let copies: Vec<_> = alerts.iter().flat_map(|alert| copies(alert, route_of(alert, config), now)).collect();
-        tx.add_copies(&copies).await?;
-    }
+    Ok(())
 }
 
 /// The destinations that can be written to now, and when to ask again.
@@ -86,7 +97,8 @@ pub async fn ready(app: &App) -> Result<Ready> {
         if fallback_at.is_some_and(|at| at <= now) {
             fall_back(app, &mut db, &destination, &pace).await?;
         }
-        let times = [fallback_at, Some(pace.ready_at(false)), Some(pace.ready_at(true))];
+        let after_limit = fallback_at.map(|_| pace.limit_ends_at() + config.alerts.fallback_after);
+        let times = [fallback_at, after_limit, Some(pace.ready_at(false)), Some(pace.ready_at(true))];
         ready.again_at = earliest(times.into_iter().chain([ready.again_at]).map(|at| at.filter(|at| *at > now)));
         if channel.is_none() || !next_batch(&mut db, &destination, true, &pace, 1, now).await?.is_empty() {
             ready.destinations.push(destination);
@@ -97,12 +109,15 @@ pub async fn ready(app: &App) -> Result<Ready> {
 
 async fn fall_back(app: &App, db: &mut Db, chat: &str, pace: &Pace) -> Result<()> {
     let after = app.config().alerts.fallback_after;
-    if db.without_stand_in(chat, app.clock.now() - after).await?.is_empty() {
+    let since = app.clock.now() - after;
+    // Waiting for the one-a-minute limit does not count.
+    let only_alone = pace.limit_ends_at() > since;
+    if db.without_stand_in(chat, since, only_alone).await?.is_empty() {
         return Ok(());
     }
     let mut ledger = Ledger::lead(app).await?;
     let reply = pace.last_failure.as_deref().unwrap_or("no answer");
-    let overdue = ledger.tx.without_stand_in(chat, ledger.now - after).await?;
+    let overdue = ledger.tx.without_stand_in(chat, since, only_alone).await?;
     ledger.tx.stand_in(chat, &overdue, &format!("{} has not taken it in {after}: {reply}", capitalised(chat))).await?;
     ledger.commit().await?;
     app.nudges.delivery.notify_one();
@@ -145,7 +160,7 @@ async fn next_batch(
     let mut waiting = db.waiting(destination, pace.ready_at(true) > now, most, now).await?;
     match waiting.first() {
         Some(first) if paced && first.alone => waiting.truncate(1),
-        _ => waiting.retain(|copy| !paced || !copy.alone),
+        _ => waiting.truncate(waiting.iter().take_while(|copy| !paced || !copy.alone).count()),
     }
     Ok(waiting)
 }
@@ -165,7 +180,9 @@ pub async fn send_next(app: &App, destination: &str) -> Result<()> {
     let Some(first) = batch.first() else { return Ok(()) };
     let ids: Vec<_> = batch.iter().map(|copy| copy.alert_id).collect();
     let standing_in = batch.iter().find_map(|copy| copy.because.clone());
-    let message = Message { alerts: tx.documents(&ids[..ids.len().min(HELD)]).await?, total: ids.len(), standing_in };
+    let held = tx.alerts_by_id(&ids[..ids.len().min(HELD)]).await?.into_iter();
+    let message =
+        Message { alerts: held.map(|alert| (alert.id, alert.document)).collect(), total: ids.len(), standing_in };
     if channel.is_paced() {
         pace.begin(now);
         tx.save_pace(destination, &pace).await?;

@@ -1,6 +1,6 @@
 //! Scheduled jobs: checks, polls of n8n, the digest, the heartbeat and the chores. The `job` table says what is due.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use reqwest::Method;
 
@@ -106,6 +106,10 @@ pub async fn run(app: &App, row: &Row) -> Result<()> {
     }
     let _turn = app.job_turn.lock().await;
     let mut ledger = Ledger::lead(app).await?;
+    // A check that was judged by rules that have been replaced meanwhile stays due.
+    if matches!(job, Job::Check(_)) && !Arc::ptr_eq(&config, &ledger.config) {
+        return Ok(());
+    }
     let next_at = next_time(&job.schedule(&config), row.next_at, ledger.now);
     if !ledger.tx.advance_job(row, next_at).await? {
         return Ok(());

@@ -18,7 +18,7 @@ use crate::{
         name::Name,
         rules::Rules,
         run::{MAX_LOG, Outcome, Report, Run, Signal},
-        subject::{Declaration, Origin, Type},
+        subject::{Declaration, Origin, Subject, Type},
         text,
     },
     store::{Counter, runs::NewRun},
@@ -183,7 +183,9 @@ impl<'a, 'p> Group<'a, 'p> {
         };
         let declared = || Declaration { of_type: Type::Monitor, name: ping.monitor.clone(), rules: rules.clone() };
         if let Some(slot) = watched {
-            if *updates && self.ledger[slot].origin == Origin::Ping && self.ledger[slot].rules != *rules {
+            let Subject { origin, rules: old, .. } = &self.ledger[slot];
+            let is_new = old.schedule != rules.schedule || rules.grace.is_some_and(|grace| old.grace != Some(grace));
+            if *updates && *origin == Origin::Ping && is_new {
                 self.ledger.declare(slot, &declared(), Origin::Ping);
             }
             return Ok(Ok((slot, Recorded::Yes)));

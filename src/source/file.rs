@@ -35,14 +35,18 @@ fn newest(pattern: &str, want: Want) -> io::Result<Value> {
         match path.map_err(io::Error::other)?.metadata() {
             // Rotated away since it was listed.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            metadata => newest = newest.max(Some(metadata.and_then(|file| Ok((file.modified()?, file.len())))?)),
+            // A folder counts only where no file matches, and has no size.
+            metadata => {
+                newest = newest.max(Some(metadata.and_then(|it| Ok((!it.is_dir(), it.modified()?, it.len())))?))
+            }
         }
     }
     Ok(match newest {
         None => Value::Nothing,
-        Some((modified, _)) if want == Want::Time => {
+        Some((_, modified, _)) if want == Want::Time => {
             Value::Time(jiff::Timestamp::try_from(modified).map_err(io::Error::other)?.into())
         }
-        Some((_, size)) => Value::Whole(size as i64),
+        Some((false, ..)) => Value::Nothing,
+        Some((true, _, size)) => Value::Whole(size as i64),
     })
 }

@@ -95,6 +95,8 @@ impl Sql {
         let mut session = SqliteConnection::connect_with(&options).await?;
         let deadline = Instant::now() + ask.timeout.duration();
         session.lock_handle().await?.set_progress_handler(10_000, move || Instant::now() < deadline);
+        // Outside a transaction, VACUUM INTO would create its file before it is refused.
+        raw_sql("BEGIN").execute(&mut session).await?;
         let row = raw_sql(self.sql()).fetch(&mut session).try_next().await?;
         let Some(row) = row.filter(|row| row.try_get_raw(0).is_ok_and(|value| !value.is_null())) else {
             return Ok(Value::Nothing);

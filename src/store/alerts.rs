@@ -9,7 +9,7 @@ use super::{
     page::{Page, Select, Window},
 };
 use crate::domain::{
-    alert::Alert,
+    alert::{Alert, Event},
     delivery::{Role, State},
     name::Name,
     time::Time,
@@ -67,6 +67,14 @@ pub struct Filter {
     pub incident_id: Option<i64>,
     pub status: Option<Status>,
     pub via: Option<String>,
+    pub event: Option<Event>,
+    pub kind: Option<String>,
+    pub title: Option<String>,
+}
+
+/// A member as it stands in a stored document. No text inside a document can look like that, since its quotes are escaped.
+fn member(name: &str, value: &Option<impl Serialize>) -> Option<String> {
+    value.as_ref().map(|value| format!("\"{name}\":{},", serde_json::json!(value)))
 }
 
 impl Db {
@@ -77,15 +85,18 @@ impl Db {
             .and("alert.id = ?", &filter.id)
             .about(&filter.subject)
             .and("subject_id = (SELECT subject_id FROM incident WHERE id = ?)", &filter.incident_id)
-            .containing("document", filter.incident_id.map(|id| format!(r#""incident_id":{id},"#)).as_deref())
+            .containing("document", member("incident_id", &filter.incident_id).as_deref())
+            .containing("document", member("event", &filter.event).as_deref())
+            .containing("document", member("kind", &filter.kind).as_deref())
+            .containing("document", member("title", &filter.title).as_deref())
             .and("via = ?", &filter.via)
             .when(filter.status.map(status));
         select.page(self, "alert.id", window, |alert: &Stored| alert.id).await
     }
 
-    pub async fn documents(&mut self, ids: &[i64]) -> Result<Vec<(i64, Alert)>> {
-        let sql =
-            "SELECT alert.id, document FROM batch(id) CROSS JOIN alert WHERE alert.id = batch.id ORDER BY alert.id";
+    /// By rising id.
+    pub async fn alerts_by_id(&mut self, ids: &[i64]) -> Result<Vec<Stored>> {
+        let sql = "SELECT alert.* FROM batch(id) CROSS JOIN alert WHERE alert.id = batch.id ORDER BY alert.id";
         self.over(sql, args![], ids.iter().map(|id| args![*id]).collect()).await
     }
 
@@ -104,9 +115,10 @@ impl Db {
         }))
     }
 
-    /// The next alerts that nobody has, by rising id.
-    pub async fn pending_alerts_after(&mut self, id: i64) -> Result<Vec<Stored>> {
-        self.all("SELECT * FROM alert WHERE delivered_at IS NULL AND id > $1 ORDER BY id LIMIT 1000", args![id]).await
+    /// The ids of those that nobody has, or that have a copy still to send.
+    pub async fn alerts_under_way(&mut self) -> Result<Vec<i64>> {
+        let sql = "SELECT id FROM alert WHERE delivered_at IS NULL UNION SELECT alert_id FROM delivery WHERE state = 'pending'";
+        self.values(sql, args![]).await
     }
 
     /// The next alerts that nobody has, were made by `made_by`, and are not yet marked undelivered.
@@ -139,6 +151,18 @@ impl Tx {
         );
         let rows = copies.iter().map(|c| args![c.alert_id, c.destination, c.role, c.state, c.alone, c.queued_at]);
         self.execute_over(&sql, args![], rows.collect()).await
+    }
+
+    /// Gives alerts other routes, and cancels the copies that they were still to be sent as.
+    pub async fn move_alerts(&mut self, routes: &[(i64, &str)]) -> Result<()> {
+        let alerts =
+            "UPDATE alert SET route = batch.route, undelivered = FALSE FROM batch(id, route) WHERE alert.id = batch.id";
+        let copies = "UPDATE delivery SET state = 'cancelled' FROM batch(id, route)
+            WHERE alert_id = batch.id AND state IN ('pending', 'standby')";
+        for sql in [alerts, copies] {
+            self.execute_over(sql, args![], routes.iter().map(|(id, route)| args![*id, *route]).collect()).await?;
+        }
+        Ok(())
     }
 
     pub async fn mark_undelivered(&mut self, ids: &[i64]) -> Result<()> {

@@ -41,9 +41,10 @@ impl Db {
     }
 
     /// A chat's copies that were queued by `queued_by`, and that no email stands in for yet.
-    pub async fn without_stand_in(&mut self, chat: &str, queued_by: Time) -> Result<Vec<i64>> {
-        let sql = "SELECT alert_id FROM delivery WHERE destination = $1 AND state = 'pending' AND NOT committed AND queued_at <= $2";
-        self.values(sql, args![chat, queued_by]).await
+    pub async fn without_stand_in(&mut self, chat: &str, queued_by: Time, only_alone: bool) -> Result<Vec<i64>> {
+        let sql = "SELECT alert_id FROM delivery
+            WHERE destination = $1 AND state = 'pending' AND NOT committed AND queued_at <= $2 AND (alone OR NOT $3)";
+        self.values(sql, args![chat, queued_by, only_alone]).await
     }
 }
 

@@ -30,6 +30,7 @@ pub struct NewRun {
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     pub outcome: Option<Outcome>,
+    pub rid: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, sqlx::FromRow)]
@@ -51,7 +52,7 @@ pub struct Total {
 impl Db {
     /// Newest first. The last good run is never pruned, so it follows wherever the chain ends.
     pub async fn runs(&mut self, monitor: &Subject, filter: &Filter, window: &Window) -> Result<Page<Run>> {
-        let wanted = "($4 IS NULL OR run.outcome = $4)";
+        let wanted = "($4 IS NULL OR run.outcome = $4) AND ($7 IS NULL OR run.rid = $7)";
         let sql = format!(
             "WITH RECURSIVE chain (id, previous, found) AS (
                 SELECT id, previous, CASE WHEN {wanted} THEN 1 ELSE 0 END FROM run WHERE id = $1 AND subject_id = $2
@@ -67,7 +68,10 @@ impl Db {
         let runs = monitor.state.runs;
         let (start, oldest_logged) = (window.cursor.unwrap_or(runs.last), runs.count - LOGGED_RUNS);
         let items = self
-            .all(&sql, args![start, monitor.id, window.limit, filter.outcome, runs.last_good, oldest_logged])
+            .all(
+                &sql,
+                args![start, monitor.id, window.limit, filter.outcome, runs.last_good, oldest_logged, filter.rid],
+            )
             .await?;
         Ok(Page::new(items, window.limit, |run: &Run| run.id.to_string()))
     }

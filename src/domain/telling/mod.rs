@@ -78,7 +78,9 @@ impl Subject {
     /// When there is next something to tell.
     pub fn tell_at(&self, settings: &Settings) -> Option<Time> {
         let told = &self.state.told;
-        earliest([told.status.tell_at(self, settings), told.errors.tell_at, told.letters.tell_at(settings)])
+        let letters_at =
+            told.letters.tell_at(settings).and_then(|at| Some(at).max(told.status.opens_at(self, settings)));
+        earliest([told.status.tell_at(self, settings), told.errors.tell_at, letters_at])
     }
 
     /// Everything that is to be told by now. Errors go first, since one can speak for a failed run,
@@ -90,7 +92,9 @@ impl Subject {
             let about_trouble = matches!(alert.event, Event::Opened | Event::Changed);
             alerts.push(if about_trouble { told.letters.name_in(alert, occasion.now) } else { alert });
         }
-        alerts.extend(told.letters.tell(self, occasion));
+        if told.status.opens_at(self, occasion.settings).is_none() {
+            alerts.extend(told.letters.tell(self, occasion));
+        }
         self.state.told = told;
         alerts
     }

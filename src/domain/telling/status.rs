@@ -33,6 +33,9 @@ pub struct Topic {
     /// When an incident last opened or resolved.
     #[serde(skip_serializing_if = "is_default")]
     changed_at: Time,
+    /// When the last error was told that stood in for a failed run. It does so only once.
+    #[serde(skip_serializing_if = "is_default")]
+    spoken_for_at: Option<Time>,
     /// The last recovery, until it is told.
     #[serde(skip_serializing_if = "is_default")]
     recovery: Option<Recovery>,
@@ -126,6 +129,11 @@ impl Topic {
         self.next(subject, settings).map(|(at, _)| at)
     }
 
+    /// When an incident that people do not know of will be told.
+    pub(super) fn opens_at(&self, subject: &Subject, settings: &Settings) -> Option<Time> {
+        self.tell_at(subject, settings).filter(|_| !self.believed_unwell() && !self.flapping)
+    }
+
     pub(super) fn tell(
         &mut self,
         subject: &Subject,
@@ -134,10 +142,10 @@ impl Topic {
     ) -> Option<Alert> {
         let Occasion { settings, now, .. } = *occasion;
         let open = subject.open_kind();
-        let error_spoke = error_told_at.is_some_and(|at| now - at <= SAME_FAULT);
+        let error_spoke = error_told_at.is_some_and(|at| now - at <= SAME_FAULT) && error_told_at != self.spoken_for_at;
         if open == Some(Kind::Failed) && error_spoke && !self.known.contains(&Kind::Failed) {
             self.known.push(Kind::Failed);
-            self.told_at = now;
+            (self.told_at, self.spoken_for_at) = (now, error_told_at);
         }
         let say = match self.next(subject, settings).filter(|(at, _)| *at <= now)?.1 {
             // It was held back for so long that it has stopped flapping.

@@ -102,7 +102,7 @@ pub async fn show(
         }
         (latest(&visit, &mut db, &subject).await?)
         @if subject.state.runs.count > 0 {
-            (runs::list(&visit, &mut db, &subject, &store::runs::Filter { outcome }, window).await?)
+            (runs::list(&visit, &mut db, &subject, &store::runs::Filter { outcome, rid: None }, window).await?)
         }
         @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping) {
             (pinging::how(&visit, &subject))

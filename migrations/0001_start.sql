@@ -214,7 +214,7 @@ CREATE TABLE letter (
     closed_at BIGINT,
     escalated BOOLEAN NOT NULL DEFAULT FALSE
 );
-CREATE INDEX letter_by_item ON letter (merge_key, subject_id) WHERE merge_key IS NOT NULL;
+CREATE INDEX letter_by_item ON letter (merge_key, payload_hash, subject_id) WHERE merge_key IS NOT NULL;
 CREATE INDEX letter_by_subject ON letter (subject_id, id);
 CREATE INDEX letter_by_status ON letter (status, id);
 CREATE INDEX letter_by_age ON letter (subject_id, first_failed_at);

@@ -141,12 +141,13 @@ async fn silence_and_ack_work_by_name() {
 #[tokio::test]
 async fn exec_passes_output_and_status_through_and_reports_them() {
     let world = World::start(Sqlite, "").await;
-    let script = "cat; seq 100000; echo oops >&2; sleep 20 & exit 3";
+    let script =
+        "cat; seq 100000; echo oops >&2; (while kill -0 $PPID 2>&-; do sleep 0.1; done; echo later >&2) & exit 3";
     let ran =
         Ran::with_input(&mut world.command(&["exec", "My Job", "--every", "1h", "--", "sh", "-c", script]), "typed\n")
             .await;
     assert!(ran.out.starts_with("typed\n1\n") && ran.out.ends_with("100000\n") && ran.out.lines().count() == 100_001);
-    assert_eq!((ran.code, &*ran.err), (Some(3), "oops\n"));
+    assert_eq!((ran.code, &*ran.err), (Some(3), "oops\nlater\n"));
     let run = &world.list("monitors/my-job/runs").await[0];
     assert_eq!([&run["outcome"], &run["exit_status"], &run["duration_ms"]], [&json!("failure"), &json!(3), &json!(0)]);
     assert_has!(run["log"], "100000");
@@ -206,4 +207,13 @@ async fn a_reader_that_has_gone_is_no_failure() {
             world.command(args).stdout(pipe).stderr(Stdio::piped()).spawn().unwrap().wait_with_output().await.unwrap();
         assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{args:?}");
     }
+}
+
+#[tokio::test]
+async fn exec_leaves_an_ignored_signal_ignored() {
+    let world = World::start(Sqlite, "[[monitor]]\nname = 'Job'").await;
+    let mut nohup = tokio::process::Command::new("nohup");
+    nohup.args([env!("CARGO_BIN_EXE_flowwatch"), "exec", "job", "--", "sh", "-c", "kill -HUP $PPID $$; echo survived"]);
+    assert_eq!(Ran::of(nohup.env("FLOWWATCH_URL", &world.url).env("FLOWWATCH_TOKEN", ADMIN)).await.ok(), "survived\n");
+    assert_eq!(world.status("monitors/job").await, "ok");
 }

@@ -72,6 +72,8 @@ async fn a_bad_row_is_named_and_nothing_is_imported() {
     let world = World::start(Sqlite, "").await;
     let cases = [
         ("B,{oops,orders,,,,,,", "row 3: payload \"{oops\" is not JSON"),
+        ("B,,orders,,\"cut,,,,\nC,,orders,,,,,,", "row 3: a quote is not closed"),
+        ("B,,orders,,\"cut,,,,\nC,,orders,,\"why\",,,,", "row 3: a quote is not closed"),
         ("B,,,,,,,,", "row 3: workflow is missing"),
         ("B,,orders,,,many,,,", "row 3: retry_count \"many\" is not a whole number"),
         ("B,,orders,,,,01/02/2027,,", "row 3: first_failed_at \"01/02/2027\" could be either of two days"),
@@ -101,4 +103,30 @@ async fn a_sheet_with_a_row_for_each_failure_loses_no_open_one_and_doubles_no_re
     assert_eq!(world.list("dead-letters?status=waiting").await.len(), 3);
     world.patch("dead-letters/6", json!({"status": "resolved"})).await;
     assert_has!(import(&world, &format!("{HEADING}\n{rows}"), &[]).await.ok(), "Added 0 letters");
+}
+
+#[tokio::test]
+async fn other_headings_and_like_rows_lose_nothing() {
+    let world = World::start(Sqlite, "").await;
+    let ran =
+        import(&world, "ID,Original Data,Workflow,Error Message,Colour\nA,1,w,no,red\n,,w,no,\n,,w,no,\n", &[]).await;
+    assert_has!(ran.err, "not imported: Colour");
+    assert_has!(ran.ok(), "Added 3 letters");
+    import(&world, r#"{"id": "B", "workflow": "w", "payload": 1, "retry_count": 2.0}"#, &[]).await.ok();
+    let letters = world.list("dead-letters/export").await;
+    assert_eq!(json!([letters[0]["item_id"], letters[0]["payload"], letters[3]["item_id"]]), json!(["A", 1, "B"]));
+    assert_has!(import(&world, "Order,Workflow,Error\nA,w,no", &[]).await.failed(), "Item ID or Payload");
+}
+
+#[tokio::test]
+async fn letters_are_replayed_in_the_order_that_they_failed_after_a_move() {
+    let world = World::start(Sqlite, "").await;
+    let version = |n| json!({"workflow": "w", "item_id": "A", "payload": n});
+    world.report("dead-letters", json!([1, 2, 3, 4].map(version))).await.ok();
+    world.patch("dead-letters/1", json!({"status": "resolved", "replay_payload": 2})).await;
+    world.file(json!({"workflow": "w", "item_id": "A", "payload": 0, "first_failed_at": "2027-01-01"})).await;
+    let elsewhere = World::start(Sqlite, "[[replay]]\nworkflow = 'w'\nurl = '${TARGET}'").await;
+    import(&elsewhere, &world.cli(&["dlq", "export"]).await.ok(), &[]).await.ok();
+    elsewhere.cli(&["dlq", "replay", "--all", "--yes", "--rate", "1000"]).await.ok();
+    assert_eq!(elsewhere.setup.target.accepted(), [0, 2, 3, 4]);
 }

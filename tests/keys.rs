@@ -71,3 +71,15 @@ async fn a_batch_is_answered_in_kind_and_a_bad_entry_refuses_it_all() {
         r#"[{"scope":"orders","key":"7","state":"claimed","claim":"1","payload":{"b": 1.10, "a": 2}},{"scope":"orders","key":"7","state":"busy"}]"#
     );
 }
+
+#[tokio::test]
+async fn a_lease_that_runs_out_leaves_a_filed_reason_as_it_is() {
+    let world = World::start(Sqlite, "").await;
+    state(&world, "claim", json!({"scope": "orders", "key": "A", "payload": 1})).await;
+    world
+        .file(json!({"workflow": "orders", "item_id": "A", "payload": 1, "error": "no stock", "http_status": 422}))
+        .await;
+    world.pass("20m").await;
+    let letters = world.list("dead-letters").await;
+    assert_eq!(json!([letters.len(), letters[0]["error"], letters[0]["class"]]), json!([1, "no stock", "permanent"]));
+}

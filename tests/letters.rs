@@ -121,3 +121,13 @@ async fn a_secret_in_an_items_id_is_kept_out_of_alerts() {
     world.file(json!({"workflow": "orders", "item_id": "https://u:hunter2@example.com/1"})).await;
     assert_has!(world.told(&["orders: 1 new dead letter"]).await, "item https://u:[masked]@example.com/1");
 }
+
+#[tokio::test]
+async fn a_batch_names_at_most_a_thousand_workflows() {
+    let world = World::start(Sqlite, "").await;
+    let batch = json!((0..=1000).map(|n| json!({"workflow": n, "message": "no"})).collect::<Vec<_>>());
+    for path in ["errors", "dead-letters"] {
+        assert_has!(world.report(path, &batch).await.text, "at most 1000 workflows");
+        assert!(world.list(path).await.is_empty());
+    }
+}

@@ -265,3 +265,43 @@ async fn a_kill_while_the_target_holds_the_request_leaves_the_letter_uncertain()
     .await;
     assert_eq!((agent.status("dead-letters/1").await, setup.target.seen().len()), ("uncertain".into(), 1));
 }
+
+#[tokio::test]
+async fn automatic_replay_stops_when_the_target_files_a_changed_payload_with_no_item() {
+    let mut world = World::start(
+        Sqlite,
+        &format!("{ORDERS}auto = 'transient'\nmax_attempts = 3\nconfirm = true\nconfirm_within = '1h'"),
+    )
+    .await;
+    for round in 0..4 {
+        world.file(json!({"workflow": "orders", "payload": round, "http_status": 503})).await;
+        world.pass("4m").await;
+    }
+    assert_eq!(world.setup.target.seen().len(), 3);
+    world.told(&["orders: 1 new dead letter", STOPPED]).await;
+}
+
+on_both! {
+    async fn a_commit_confirms_the_letter_that_it_names_and_withdraws_its_alert(backend) {
+        let mut world = with_letter(backend, "").await;
+        world.file(json!({"workflow": "orders", "item_id": "A", "payload": 2})).await;
+        world.setup.target.always(Answer::new(504, ""));
+        for id in [1, 2] {
+            replay(&world, id).await.ok();
+        }
+        world.report("keys/commit", json!({"letter": 2})).await.ok();
+        world.pass("5m").await;
+        assert_has!(world.told(&[STOPPED]).await, "Letter 1");
+        assert_eq!([world.status("dead-letters/1").await, world.status("dead-letters/2").await], ["uncertain", "resolved"]);
+    }
+}
+
+#[tokio::test]
+async fn a_second_bulk_replay_gets_past_letters_that_crash_the_target() {
+    let world = World::start(Sqlite, ORDERS).await;
+    world.report("dead-letters", json!((1..=7).map(order).collect::<Vec<_>>())).await.ok();
+    world.setup.target.behave(|seen| Answer::new(if seen.header("x-correlation-id") < "6" { 500 } else { 200 }, ""));
+    for end in ["2 not tried", "2 resolved, 5 waiting"] {
+        assert_has!(world.cli(&["dlq", "replay", "--all", "--yes", "--rate", "1000"]).await.failed(), end);
+    }
+}

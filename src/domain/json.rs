@@ -35,7 +35,16 @@ impl<'a> Json<'a> {
 
     /// The members with these names, where this is an object and they are not null.
     pub fn members<const N: usize>(self, names: [&str; N]) -> [Option<Json<'a>>; N] {
+        self.members_or_null(names).map(|member| member.filter(|member| member.raw() != "null"))
+    }
+
+    fn members_or_null<const N: usize>(self, names: [&str; N]) -> [Option<Json<'a>>; N] {
         self.0.deserialize_map(Members(names)).unwrap_or([None; N])
+    }
+
+    /// Whether it has the member, be it null.
+    pub fn has(self, name: &str) -> bool {
+        self.members_or_null([name])[0].is_some()
     }
 
     pub fn get(self, name: &str) -> Option<Json<'a>> {
@@ -95,7 +104,7 @@ impl<'de, const N: usize> Visitor<'de> for Members<'_, N> {
         let mut found = [None; N];
         while let Some((name, value)) = map.next_entry::<Json, Json>()? {
             if let Some(index) = self.0.iter().position(|wanted| *wanted == name.raw().trim_matches('"')) {
-                found[index] = Some(value).filter(|value| value.raw() != "null");
+                found[index] = Some(value);
             }
         }
         Ok(found)

@@ -114,9 +114,10 @@ impl Filing {
         let known_as = letter.imported_row.as_ref();
         let both_open = past.status.is_open() && letter.status.is_open();
         let other_time = self.first_failed_at.is_some_and(|at| at != letter.first_failed_at);
+        let other_payload = self.hash().is_some_and(|hash| letter.payload_hash.as_deref() != Some(hash));
         known_as != self.place.as_ref()
             && !(same && both_open)
-            && (other_time || (known_as.is_some() && self.first_failed_at.is_none()))
+            && (other_time || other_payload || (known_as.is_some() && self.first_failed_at.is_none()))
     }
 
     /// Which of the letters with its merge key it joins.
@@ -244,6 +245,19 @@ impl Letter {
         letter
     }
 
+    /// Its payload's hash, if only a filing with that payload or with none has anything to do with it.
+    pub fn only_like(&self, now: Time) -> Option<&str> {
+        let is_plain =
+            self.replay_hash.is_none() && self.status != Status::Replaying && self.attempts_this_round(now) == 0;
+        self.payload_hash.as_deref().filter(|_| is_plain)
+    }
+
+    /// The automatic replays that a new letter of its item takes over. Else a target that changes the payload each time
+    /// that it files the item would be replayed to for ever.
+    pub fn attempts_this_round(&self, now: Time) -> i64 {
+        if self.last_attempted_at >= Some(now - Letter::SAME_ROUND) { self.auto_attempts } else { 0 }
+    }
+
     /// Takes a filing that joins it. Says whether that is news to people.
     pub fn refile(&mut self, filing: &Filing, now: Time) -> bool {
         let returned = self.status == Status::Resolved;
@@ -253,7 +267,9 @@ impl Letter {
         if returned || self.status == Status::Replaying {
             self.set_status(Status::Waiting, now);
         }
-        if !filing.cause.message.is_empty() || filing.cause.http_status.is_some() {
+        // A lease runs out because of a failure that has been filed, and says less than that.
+        let adds_nothing = filing.source == Source::Lease && !returned && !self.error.is_empty();
+        if !adds_nothing && (!filing.cause.message.is_empty() || filing.cause.http_status.is_some()) {
             self.blame(&filing.cause);
         }
         self.urgent |= filing.urgent;

@@ -150,12 +150,17 @@ impl Letter {
 }
 
 impl Answer {
-    pub fn attempt(&self, retry_after: Option<Span>) -> Attempt {
+    /// For the letter as it was `sent`.
+    pub fn attempt(&self, sent: &Letter, retry_after: Option<Span>) -> Attempt {
+        // Else five letters that each crash the target would end every bulk replay before it reached the rest.
+        let is_its_own = |cause: &Cause| {
+            cause.http_status == Some(500) && sent.retry_count > 1 && sent.pattern == cause.fingerprint()
+        };
         let (detail, target_down) = match self {
             Answer::Accepted => ("the target accepted it".into(), false),
             Answer::Received => ("the target received it; waiting for the commit of its key".into(), false),
             Answer::Unknown(why) => (format!("it may have arrived: {why}"), true),
-            Answer::Refused(cause) => (cause.message.clone(), cause.class != Class::Permanent),
+            Answer::Refused(cause) => (cause.message.clone(), cause.class != Class::Permanent && !is_its_own(cause)),
             Answer::NotSent(cause) => (cause.message.clone(), true),
         };
         Attempt { detail, target_down, retry_after }

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use crate::{
     domain::{
+        counts::Count,
         fingerprint,
         json::{Json, word},
         letter::{Filing, Past, Payload, Source, Status},
@@ -102,13 +103,16 @@ pub fn imported(entry: Json, by_default: Option<&Name>, masker: &Masker) -> Resu
         "notes",
         "class",
     ]);
-    // Here `id` is the letter's own, in the place that it came from.
-    filing.item_id = word(item_id);
+    // In an export, which always has `item_id`, `id` is the letter's own.
+    if item_id.is_none() && entry.has("item_id") {
+        filing.item_id = None;
+    }
+    let retries = word(retry_count).map_or(Some(0), |count| Count::read(&count).number());
     filing.place = Some(fingerprint::of_json(entry.raw()));
     filing.cause.class = parsed("class", class)?.unwrap_or(filing.cause.class);
     filing.source = Source::Import(Box::new(Past {
         status: parsed("status", status)?.unwrap_or(Status::Waiting),
-        retry_count: parsed::<u32>("retry_count", retry_count)?.unwrap_or(0).into(),
+        retry_count: retries.ok_or("retry_count: must be a whole number")?,
         last_attempted_at: time("last_attempted_at", last_attempted_at)?,
         replay_payload: payload(replay_payload),
         owner: word(assignee),

@@ -1,11 +1,14 @@
 //! Replaying many letters without hurting their target: at a steady rate, resting when it asks, and stopping
 //! when it is down. The caller makes each attempt, and says what came of it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::domain::{letter::Status, replay::Attempt};
+use crate::domain::{letter::Status, replay::Attempt, time::Time};
 
 /// Requests in a second, unless a person asks for another rate.
 pub const RATE: f64 = 5.0;
@@ -22,6 +25,11 @@ pub struct Bulk {
 }
 
 impl Bulk {
+    /// The ids of letters, given with when each first failed, in the order in which the newest data is sent last.
+    pub fn oldest_first(letters: impl Iterator<Item = (Time, i64)>) -> Vec<i64> {
+        letters.collect::<BTreeSet<_>>().into_iter().map(|(_, id)| id).collect()
+    }
+
     pub fn new(ids: Vec<i64>, rate: f64) -> Bulk {
         let spacing = Duration::from_secs_f64(1.0 / rate);
         Bulk { ids, index: 0, spacing, next_at: Instant::now(), down: 0, outcomes: BTreeMap::new() }

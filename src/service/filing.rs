@@ -1,6 +1,6 @@
 //! Filing dead letters, a batch at a time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use crate::{
     domain::{
         letter::{Entry, Filing, Letter, Source},
         name::Name,
-        time::Span,
+        time::{Span, Time},
     },
     store::Counter,
 };
@@ -39,7 +39,7 @@ pub async fn report(app: &App, mut filings: Vec<(Owner, Filing)>) -> Result<Vec<
     let mut slots = Vec::new();
     for (owner, filing) in &mut filings {
         slots.push(match owner {
-            Owner::Workflow(name) => ledger.workflow(name).await?,
+            Owner::Workflow(name) => ledger.workflow_in_batch(name).await?,
             Owner::Letter(id) => {
                 let letter = ledger.tx.letter(*id).await?.ok_or_else(|| Error::no_such("letter", *id))?;
                 (filing.item_id, filing.letter_id) = (letter.item_id, Some(letter.id));
@@ -56,7 +56,9 @@ pub async fn report(app: &App, mut filings: Vec<(Owner, Filing)>) -> Result<Vec<
 #[derive(Default)]
 struct Batch<'f> {
     letters: HashMap<i64, Letter>,
-    by_key: HashMap<(i64, String), Vec<i64>>,
+    /// By subject and merge key, then by `Letter::only_like`, since one item can have very many payloads.
+    by_key: HashMap<(i64, String), HashMap<Option<String>, Vec<i64>>>,
+    attempts_without_item: HashMap<i64, i64>,
     changed: BTreeMap<i64, Slot>,
     bodies: BTreeMap<i64, (Option<&'f str>, Option<&'f str>)>,
     history: Vec<Entry>,
@@ -65,21 +67,7 @@ struct Batch<'f> {
 pub async fn file(ledger: &mut Ledger<'_>, filings: Vec<(Slot, &Filing)>) -> Result<Vec<Filed>> {
     let keys: Vec<_> =
         filings.iter().map(|(slot, filing)| filing.merge_key().map(|key| (ledger[*slot].id, key))).collect();
-    let wanted = keys
-        .iter()
-        .zip(&filings)
-        .filter_map(|(key, (_, filing))| key.as_ref().map(|(id, key)| (*id, key.as_str(), filing.hash())));
-    let mut wanted: Vec<_> = wanted.collect();
-    wanted.sort_unstable();
-    wanted.dedup();
-    let named: Vec<_> = filings.iter().filter_map(|(_, filing)| filing.letter_id).collect();
-    let mut batch = Batch::default();
-    for letter in ledger.tx.letters_like(&wanted, ledger.now - Letter::SAME_ROUND).await? {
-        batch.add(letter);
-    }
-    for letter in ledger.tx.letters_by_id(&named).await? {
-        batch.add(letter);
-    }
+    let mut batch = Batch::read(ledger, keys.iter().zip(filings.iter().map(|(_, filing)| *filing)).collect()).await?;
     let mut filed = Vec::new();
     for ((slot, filing), key) in filings.into_iter().zip(keys) {
         filed.push(batch.take(ledger, slot, filing, key).await?);
@@ -100,11 +88,41 @@ pub async fn file(ledger: &mut Ledger<'_>, filings: Vec<(Slot, &Filing)>) -> Res
 }
 
 impl<'f> Batch<'f> {
-    fn add(&mut self, letter: Letter) {
-        let (id, key) = (letter.id, letter.merge_key.clone().map(|key| (letter.subject_id, key)));
-        if let (None, Some(key)) = (self.letters.insert(id, letter), key) {
-            self.by_key.entry(key).or_default().push(id);
+    async fn read(ledger: &mut Ledger<'_>, filings: Vec<(&Option<(i64, String)>, &Filing)>) -> Result<Batch<'f>> {
+        let (now, tx, mut batch) = (ledger.now, &mut ledger.tx, Batch::default());
+        let (mut payloads, mut items) = (BTreeSet::new(), BTreeMap::new());
+        for ((id, key), hash) in filings.iter().filter_map(|(key, filing)| Some((key.as_ref()?, filing.hash()))) {
+            payloads.extend(hash.map(|hash| (*id, key.as_str(), hash)));
+            *items.entry((*id, key.as_str())).or_default() |= hash.is_none();
         }
+        let named: Vec<_> = filings.iter().filter_map(|(_, filing)| filing.letter_id).collect();
+        let found = [
+            tx.letters_with_payloads(&payloads).await?,
+            tx.letters_of_items(&items, now).await?,
+            tx.letters_by_id(&named).await?,
+        ];
+        found.into_iter().flatten().for_each(|letter| batch.add(letter, now));
+        if filings.iter().any(|(_, filing)| filing.item_id.is_none()) {
+            batch.attempts_without_item = tx.attempts_without_item().await?;
+        }
+        Ok(batch)
+    }
+
+    fn add(&mut self, letter: Letter, now: Time) {
+        let (id, key) = (letter.id, letter.merge_key.clone().map(|key| (letter.subject_id, key)));
+        let payload = letter.only_like(now).map(String::from);
+        if let (None, Some(key)) = (self.letters.insert(id, letter), key) {
+            self.by_key.entry(key).or_default().entry(payload).or_default().push(id);
+        }
+    }
+
+    fn alike(&self, key: Option<(i64, String)>, hash: Option<&str>) -> Vec<&Letter> {
+        let Some(of_item) = key.and_then(|key| self.by_key.get(&key)) else { return Vec::new() };
+        let ids: Vec<_> = match hash {
+            Some(hash) => [None, Some(hash.into())].iter().filter_map(|payload| of_item.get(payload)).collect(),
+            None => of_item.values().collect(),
+        };
+        ids.into_iter().flatten().filter_map(|id| self.letters.get(id)).collect()
     }
 
     async fn take(
@@ -115,12 +133,12 @@ impl<'f> Batch<'f> {
         key: Option<(i64, String)>,
     ) -> Result<Filed> {
         let (now, json) = (ledger.now, filing.payload.as_ref().map(|payload| payload.json.as_str()));
-        let alike =
-            key.and_then(|key| self.by_key.get(&key)).into_iter().flatten().filter_map(|id| self.letters.get(id));
-        // Else a target that changes the payload each time that it files the item would be replayed to for ever.
-        let same_round = |letter: &&Letter| letter.last_attempted_at >= Some(now - Letter::SAME_ROUND);
-        let attempts = alike.clone().filter(same_round).map(|letter| letter.auto_attempts).max().unwrap_or(0);
-        let joined = filing.letter_id.or_else(|| filing.joins(alike));
+        let alike = self.alike(key, filing.hash());
+        // With no item, only the timing shows that a target is filing what it was sent.
+        let by_timing = self.attempts_without_item.get(&ledger[slot].id).filter(|_| filing.item_id.is_none());
+        let attempts =
+            alike.iter().map(|letter| letter.attempts_this_round(now)).chain(by_timing.copied()).max().unwrap_or(0);
+        let joined = filing.letter_id.or_else(|| filing.joins(alike.into_iter()));
         let (filed, is_news) = match joined.and_then(|id| self.letters.get_mut(&id)) {
             Some(letter) if filing.changes_nothing() => return Ok(Filed { id: letter.id, created: false }),
             Some(letter) => {
@@ -142,7 +160,7 @@ impl<'f> Batch<'f> {
                 let past = if let Source::Import(past) = &filing.source { Some(past) } else { None };
                 self.bodies.insert(id, (json, past.and_then(|past| Some(past.replay_payload.as_ref()?.json.as_str()))));
                 self.history.push(letter.entry(past.map_or("filed", |_| "imported"), &filing.cause.message, now));
-                self.add(letter);
+                self.add(letter, now);
                 (Filed { id, created: true }, past.is_none())
             }
         };
@@ -152,7 +170,7 @@ impl<'f> Batch<'f> {
             let subject = &mut ledger[slot];
             let topic = &mut subject.state.told.letters;
             if letter.urgent || subject.rules.urgent { &mut topic.urgent } else { &mut topic.new }
-                .add(|| letter.summary(&config.masker));
+                .add(letter.id, || letter.summary(&config.masker));
         }
         Ok(filed)
     }

@@ -1,6 +1,6 @@
 //! Claiming, committing and releasing keys, and what that means for dead letters.
 
-use std::collections::{BTreeMap, btree_map};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use super::{App, Error, Result, filing, ledger::Ledger, presence};
 use crate::{
@@ -10,7 +10,6 @@ use crate::{
         letter::{self, Filing, Letter, Payload, Source, Status},
         name::Name,
         subject::Type,
-        time::Time,
     },
     store::Counter,
 };
@@ -73,22 +72,27 @@ pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> 
         .iter()
         .zip(requests)
         .filter(|(reply, (_, action))| reply.state == State::Done && !matches!(action, Action::Release { .. }));
-    confirm(&mut ledger, done.map(|(reply, _)| reply).collect(), named).await?;
+    confirm(&mut ledger, done.map(|(reply, (which, _))| (reply, which)).collect(), named).await?;
     ledger.commit().await?;
     Ok(replies)
 }
 
-/// Resolves the letters that were waiting to hear that these keys are done.
-async fn confirm(ledger: &mut Ledger<'_>, done: Vec<&Reply>, mut letters: Vec<Letter>) -> Result<()> {
-    let mut scopes: Vec<_> = done.iter().map(|reply| reply.scope.slug()).collect();
-    scopes.sort_unstable();
-    scopes.dedup();
-    let workflows: BTreeMap<_, _> =
-        ledger.tx.subjects_by_slug(Type::Monitor, &scopes).await?.into_iter().map(|w| (w.slug, w.id)).collect();
-    let item = |reply: &&Reply| Some((*workflows.get(reply.scope.slug())?, letter::item_key(reply.key.as_deref()?)));
-    let items: Vec<_> = done.iter().filter_map(item).collect();
-    let wanted: Vec<_> = items.iter().map(|(id, key)| (*id, key.as_str(), None)).collect();
-    letters.extend(ledger.tx.letters_like(&wanted, Time(0)).await?);
+/// Resolves the letters that were waiting to hear that these keys are done. The commit of one letter says nothing of
+/// the replays of its item's other payloads.
+async fn confirm(ledger: &mut Ledger<'_>, done: Vec<(&Reply, &Which)>, mut letters: Vec<Letter>) -> Result<()> {
+    let scopes: BTreeSet<_> = done.iter().map(|(reply, _)| reply.scope.slug()).collect();
+    let workflows = ledger.tx.subjects_by_slug(Type::Monitor, &Vec::from_iter(scopes)).await?;
+    let workflows: BTreeMap<_, _> = workflows.into_iter().map(|workflow| (workflow.slug, workflow.id)).collect();
+    let mut items = BTreeMap::new();
+    for (reply, which) in done {
+        let Some((id, key)) = workflows.get(reply.scope.slug()).zip(reply.key.as_deref()) else { continue };
+        *items.entry((*id, letter::item_key(key))).or_default() |= matches!(which, Which::Key { .. });
+    }
+    let wanted = items.keys().map(|(id, key)| ((*id, key.as_str()), true)).collect();
+    let by_key =
+        |letter: &Letter| items.get(&(letter.subject_id, letter.merge_key.clone().unwrap_or_default())) == Some(&true);
+    let of_items = ledger.tx.letters_of_items(&wanted, ledger.now).await?;
+    letters.extend(of_items.into_iter().filter(|letter| by_key(letter) || letter.status == Status::Waiting));
     let mut confirmed: BTreeMap<_, _> =
         letters.into_iter().filter(Letter::is_confirmed_by_commit).map(|l| (l.id, l)).collect();
     confirmed.values_mut().for_each(|letter| letter.set_status(Status::Resolved, ledger.now));

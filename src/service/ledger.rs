@@ -25,6 +25,8 @@ use crate::{
     store::{Counter, Tx, alerts::Stored},
 };
 
+const MAX_WORKFLOWS: usize = 1000;
+
 /// A subject that the ledger holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slot(usize);
@@ -126,6 +128,13 @@ impl<'a> Ledger<'a> {
         };
         self.workflows.insert(name.slug().into(), slot);
         Ok(slot)
+    }
+
+    /// As `workflow`, for an entry of a batch. Each workflow takes statements of its own, during which pings wait.
+    pub async fn workflow_in_batch(&mut self, name: &Name) -> Result<Slot> {
+        let slot = self.workflow(name).await?;
+        let too_many = || Error::Invalid(format!("a batch names at most {MAX_WORKFLOWS} workflows"));
+        (self.workflows.len() <= MAX_WORKFLOWS).then_some(slot).ok_or_else(too_many)
     }
 
     /// A subject's errors that are saved at the commit, and that stand in for the stored ones until then.
@@ -233,6 +242,13 @@ impl<'a> Ledger<'a> {
         }
         let mut errors =
             if due(self[slot].state.told.errors.tell_at) { self.untold_errors(slot).await? } else { Vec::new() };
+        // People must not be sent to a letter that has been dealt with since.
+        let stalled = self[slot].state.told.letters.stalled.named();
+        for letter in self.tx.letters_by_id(&stalled).await? {
+            if !letter.status.is_open() {
+                self[slot].state.told.letters.stalled.withdraw(letter.id);
+            }
+        }
         let Subject { id, state, .. } = &self.entries[slot.0].subject;
         let recovering = state.incident.is_none() && state.told.status.believed_unwell();
         let letters_waiting = if recovering { self.tx.count_waiting(*id).await? } else { 0 };

@@ -74,7 +74,12 @@ pub(super) fn plan(ledger: &mut Ledger, slot: Slot, letter: &mut Letter, wait: S
     let attempts = letter.auto_attempts;
     letter.plan(policy, wait, now).then(|| {
         let detail = format!("gave up after {}", text::plural(attempts, "automatic replay"));
-        ledger[slot].state.told.letters.stalled.add(|| format!("{}; {detail}", letter.summary(&config.masker)));
+        ledger[slot]
+            .state
+            .told
+            .letters
+            .stalled
+            .add(letter.id, || format!("{}; {detail}", letter.summary(&config.masker)));
         letter.entry("gave up", detail, now)
     })
 }

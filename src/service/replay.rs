@@ -85,7 +85,7 @@ async fn replay(app: &App, mut ledger: Ledger<'_>, id: i64, automatic: bool) -> 
     let body = stored.replay_payload.or(stored.payload).unwrap_or_default();
     let (answer, retry_after) = send(app, &letter, target, &address, body).await;
     persistently(|| record(app, &letter, &target.policy, &answer, retry_after)).await?;
-    Ok(answer.attempt(retry_after))
+    Ok(answer.attempt(&letter, retry_after))
 }
 
 async fn send(app: &App, letter: &Letter, target: &Target, address: &Url, body: String) -> (Answer, Option<Span>) {
@@ -114,7 +114,7 @@ async fn send(app: &App, letter: &Letter, target: &Target, address: &Url, body: 
 async fn record(app: &App, sent: &Letter, policy: &Policy, answer: &Answer, retry_after: Option<Span>) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
     let mut letter = ledger.tx.letter(sent.id).await?.ok_or_else(|| Error::no_such("letter", sent.id))?;
-    let (now, detail) = (ledger.now, answer.attempt(retry_after).detail);
+    let (now, detail) = (ledger.now, answer.attempt(sent, retry_after).detail);
     // Meanwhile the target may have filed it again or committed its key, which says more than its reply.
     if letter.in_flight && letter.retry_count == sent.retry_count {
         letter.end_replay(answer, policy, now);
@@ -141,7 +141,7 @@ async fn tell_if_uncertain(ledger: &mut Ledger<'_>, letter: &Letter, why: &str) 
             .told
             .letters
             .stalled
-            .add(|| format!("{} is uncertain ({}). {advice}", label, text::cut(why, 200)));
+            .add(letter.id, || format!("{} is uncertain ({}). {advice}", label, text::cut(why, 200)));
     }
     Ok(())
 }

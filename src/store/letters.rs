@@ -1,10 +1,12 @@
 //! Dead letters, their payloads and their histories.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
 use serde::Deserialize;
 
 use super::{
     Counter, Db, Result, Tx,
-    page::{Page, Select, Window},
+    page::{Order, Page, Select, Window},
 };
 use crate::domain::{
     class::Class,
@@ -15,6 +17,9 @@ use crate::domain::{
 
 const COLUMNS: &str = "SELECT letter.*, subject.name AS workflow";
 const SUBJECT: &str = "JOIN subject ON subject.id = letter.subject_id";
+
+const OF_ITEM: &str = "CROSS JOIN letter JOIN subject ON subject.id = letter.subject_id
+    WHERE letter.merge_key = batch.merge_key AND letter.subject_id + 0 = batch.subject_id";
 
 /// A column in an expression, here and in `+ 0`, keeps the planner from choosing that column's index.
 const DUE: &str = "wake_at <= $1 AND status || '' = 'waiting'";
@@ -43,11 +48,12 @@ pub struct Body {
     pub replay_payload: Option<String>,
 }
 
-/// What a filing may join: its subject, its merge key and its payload's hash.
-pub type Wanted<'a> = (i64, &'a str, Option<&'a str>);
-
 impl Db {
     pub async fn letters(&mut self, filter: &Filter, window: &Window) -> Result<Page<Letter>> {
+        self.letters_in(Order::NewestFirst, filter, window).await
+    }
+
+    pub async fn letters_in(&mut self, order: Order, filter: &Filter, window: &Window) -> Result<Page<Letter>> {
         let item_key = filter.item_id.as_deref().map(crate::domain::letter::item_key);
         // A workflow or an item narrows the search far more than a status, which nearly every letter may share.
         // `IS TRUE` hides the status from its index, and leaves PostgreSQL its estimate of the rows.
@@ -65,7 +71,7 @@ impl Db {
             .and("urgent = ?", &filter.urgent)
             .and("first_failed_at < ?", &filter.first_failed_before)
             .and("first_failed_at >= ?", &filter.first_failed_after);
-        select.page(self, "letter.id", window, |letter: &Letter| letter.id).await
+        select.page_in(order, self, "letter.id", window, |letter: &Letter| letter.id).await
     }
 
     pub async fn letter(&mut self, id: i64) -> Result<Option<Letter>> {
@@ -77,21 +83,26 @@ impl Db {
         self.over(&sql, args![], ids.iter().map(|id| args![*id]).collect()).await
     }
 
-    /// The letters that these filings may join, and those that were replayed automatically since `since`.
-    /// A letter may come more than once.
-    pub async fn letters_like(&mut self, wanted: &[Wanted<'_>], since: Time) -> Result<Vec<Letter>> {
+    /// By subject, merge key and payload hash.
+    pub async fn letters_with_payloads(&mut self, wanted: &BTreeSet<(i64, &str, &str)>) -> Result<Vec<Letter>> {
+        let sql = format!("{COLUMNS} FROM batch(subject_id, merge_key, hash) {OF_ITEM} AND payload_hash = hash");
+        self.over(&sql, args![], wanted.iter().map(|(id, key, hash)| args![*id, *key, *hash]).collect()).await
+    }
+
+    /// By subject and merge key: all of them where that says so, else those that `Letter::only_like` gives nothing for.
+    pub async fn letters_of_items(&mut self, wanted: &BTreeMap<(i64, &str), bool>, now: Time) -> Result<Vec<Letter>> {
         let sql = format!(
-            "{COLUMNS} FROM batch(subject_id, merge_key, hash) CROSS JOIN letter {SUBJECT}
-             WHERE letter.merge_key = batch.merge_key AND letter.subject_id + 0 = batch.subject_id AND (
-                hash IS NULL OR payload_hash IS NULL OR hash IN (payload_hash, replay_hash) OR letter.status = 'replaying'
-                OR (auto_attempts > 0 AND last_attempted_at >= $1))"
+            "{COLUMNS} FROM batch(subject_id, merge_key, every) {OF_ITEM} AND (every OR payload_hash IS NULL
+                OR replay_hash IS NOT NULL OR letter.status = 'replaying' OR (auto_attempts > 0 AND last_attempted_at >= $1))"
         );
-        self.over(
-            &sql,
-            args![since],
-            wanted.iter().map(|(subject_id, key, hash)| args![*subject_id, *key, *hash]).collect(),
-        )
-        .await
+        let rows = wanted.iter().map(|((id, key), every)| args![*id, *key, *every]).collect();
+        self.over(&sql, args![now - Letter::SAME_ROUND], rows).await
+    }
+
+    /// For each workflow, the most automatic replays that a letter has had which has no item and is replaying.
+    pub async fn attempts_without_item(&mut self) -> Result<HashMap<i64, i64>> {
+        let sql = "SELECT subject_id + 0, max(auto_attempts) FROM letter WHERE status = 'replaying' AND item_id IS NULL GROUP BY 1";
+        Ok(self.all(sql, args![]).await?.into_iter().collect())
     }
 
     /// Replays whose answer or commit should have come by `now`.
@@ -117,11 +128,11 @@ impl Db {
         self.over(sql, args![], letter_ids.iter().map(|id| args![*id]).collect()).await
     }
 
-    /// How many of these letters, by falling id, have payloads that fit in `bytes` together. At least one does.
+    /// How many of these letters, by rising id, have payloads that fit in `bytes` together. At least one does.
     pub async fn bodies_that_fit(&mut self, letter_ids: &[i64], bytes: usize) -> Result<usize> {
         let sql =
             "SELECT CAST(coalesce(octet_length(payload), 0) + coalesce(octet_length(replay_payload), 0) AS BIGINT)
-            FROM batch(id) LEFT JOIN letter_body ON letter_id = batch.id ORDER BY batch.id DESC";
+            FROM batch(id) LEFT JOIN letter_body ON letter_id = batch.id ORDER BY batch.id";
         let sizes: Vec<(i64,)> = self.over(sql, args![], letter_ids.iter().map(|id| args![*id]).collect()).await?;
         let before = sizes.iter().scan(0, |total, (size,)| Some(std::mem::replace(total, *total + *size as usize)));
         Ok(before.take_while(|before| *before < bytes).count())

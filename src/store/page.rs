@@ -47,6 +47,12 @@ impl<T> Page<T> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Order {
+    NewestFirst,
+    OldestFirst,
+}
+
 /// A `SELECT` with the conditions of the filters that are set.
 pub(super) struct Select<'a> {
     sql: String,
@@ -100,8 +106,23 @@ impl<'a> Select<'a> {
         window: &'a Window,
         id_of: fn(&T) -> i64,
     ) -> Result<Page<T>> {
-        let select = self.and(&format!("{id} <= ?"), &window.cursor);
-        let items = select.fetch(db, &format!("{id} DESC"), window.limit + 1).await?;
+        self.page_in(Order::NewestFirst, db, id, window, id_of).await
+    }
+
+    pub async fn page_in<T: Record>(
+        self,
+        order: Order,
+        db: &mut Db,
+        id: &str,
+        window: &'a Window,
+        id_of: fn(&T) -> i64,
+    ) -> Result<Page<T>> {
+        let (from, direction) = match order {
+            Order::NewestFirst => ("<=", "DESC"),
+            Order::OldestFirst => (">=", "ASC"),
+        };
+        let select = self.and(&format!("{id} {from} ?"), &window.cursor);
+        let items = select.fetch(db, &format!("{id} {direction}"), window.limit + 1).await?;
         Ok(Page::new(items, window.limit, |item| id_of(item).to_string()))
     }
 }

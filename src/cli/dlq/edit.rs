@@ -34,7 +34,9 @@ pub async fn run(context: &Context, agent: &Agent, Args { id, file }: Args) -> R
     let text = read_text(path)?;
     let payload = Json::parse(&text).map_err(|why| anyhow!("{} is not JSON: {why}", path.display()))?;
     let change = format!(r#"{{"replay_payload":{}}}"#, payload.raw());
-    let sent = agent.patch_each(context, LETTERS, &[id], change, "will be replayed with the new payload").await;
+    let done =
+        format!("will be replayed with the {} payload", if payload.raw() == "null" { "original" } else { "new" });
+    let sent = agent.patch_each(context, LETTERS, &[id], change, &done).await;
     sent.with_context(|| format!("{} was not taken", path.display()))?;
     Ok(draft.flatten().map_or(Ok(()), fs::remove_file)?)
 }

@@ -1,6 +1,7 @@
 //! `flowwatch dlq import`.
 
 use std::{
+    collections::HashMap,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -20,7 +21,7 @@ use crate::{
     service::filing::Filed,
 };
 
-const BATCH_ROWS: usize = 2000;
+const BATCH_ROWS: usize = 1000;
 const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
@@ -57,14 +58,21 @@ pub async fn run(context: &Context, agent: &Agent, Args { file, workflow, dates 
     } else {
         sheet::read(&text, &dates).map_err(|why| anyhow!("{}: {why}", file.display()))?
     };
-    let check = |row: String| {
+    let mut seen = HashMap::<_, usize>::new();
+    let mut check = |row: String| {
         let entry = Json::parse(&row).ok().filter(|entry| entry.is_object()).ok_or("not a JSON object on one line")?;
-        filing::imported(entry, workflow.as_ref(), &Masker::default())?;
-        Ok(row)
+        let (_, filing) = filing::imported(entry, workflow.as_ref(), &Masker::default())?;
+        if filing.item_id.is_some() || filing.payload.is_some() {
+            return Ok(row);
+        }
+        // With neither, a row is known only by its text, so each of several like ones needs a number.
+        let number = seen.entry(row.clone()).and_modify(|number| *number += 1).or_default();
+        let members = row.trim().trim_start_matches('{');
+        Ok(format!("{{\"number\":{number}{}{members}", if members.trim() == "}" { "" } else { "," }))
     };
     let (mut letters, mut faults) = (Vec::new(), Vec::new());
     for (place, row) in rows {
-        row.and_then(check)
+        row.and_then(&mut check)
             .map_or_else(|why| faults.push(format!("{}, {place}: {why}", file.display())), |row| letters.push(row));
     }
     if !faults.is_empty() {

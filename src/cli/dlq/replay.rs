@@ -14,7 +14,7 @@ use crate::{
         agent::{Agent, Refusal, parse},
         output,
     },
-    domain::{letter::Status, replay::Attempt, text},
+    domain::{letter::Status, replay::Attempt, text, time::Time},
     service::bulk::{self, Bulk},
 };
 
@@ -48,6 +48,7 @@ fn rate(rate: &str) -> Result<f64, &'static str> {
 struct Letter {
     id: i64,
     status: Status,
+    first_failed_at: Time,
     attempt: Option<Attempt>,
 }
 
@@ -55,14 +56,21 @@ pub async fn run(context: &Context, agent: &Agent, args: Args) -> Result<()> {
     let mut ids = args.ids.clone();
     if ids.is_empty() {
         let waiting = agent.list(LETTERS.0, &args.filter.query(Some("waiting".into())), usize::MAX).await?;
-        ids = waiting.parse::<Letter>()?.iter().rev().map(|letter| letter.id).collect();
+        ids = Bulk::oldest_first(waiting.parse::<Letter>()?.iter().map(|letter| (letter.first_failed_at, letter.id)));
         if args.dry_run && !context.json {
             super::print(context, &waiting)?;
         }
     }
     let count = text::plural(ids.len(), "letter");
     if args.dry_run || ids.is_empty() {
-        return context.report(&json!({"ids": ids}).to_string(), format!("Would replay {count}. Nothing was sent."));
+        return context.report(
+            &json!({"ids": ids}).to_string(),
+            if ids.is_empty() {
+                "No waiting letter matches.".into()
+            } else {
+                format!("Would replay {count}. Nothing was sent.")
+            },
+        );
     }
     if args.ids.is_empty() && !args.yes {
         write!(std::io::stderr(), "Replay {count}? [y/N] ")?;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use csv::StringRecord;
 use jiff::{fmt::strtime, tz::TimeZone};
 use serde_json::json;
 
@@ -29,6 +30,16 @@ const COLUMNS: [(&str, &str); 16] = [
     ("Owner", "owner"),
     ("Notes", "notes"),
     ("Replay Payload", "replay_payload"),
+];
+
+/// Other headings for some members, which count where the sheet lacks the usual one.
+const ALIASES: [(&str, &str); 6] = [
+    ("ID", "item_id"),
+    ("Original Data", "payload"),
+    ("Workflow Name", "workflow"),
+    ("Failed Node", "node"),
+    ("Error Message", "error"),
+    ("Created", "first_failed_at"),
 ];
 
 /// Each status, and the words that people's own tables use for it.
@@ -87,12 +98,15 @@ fn letters_of(text: &str) -> String {
     text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
 }
 
-fn member_of(heading: &str) -> Option<&'static str> {
-    let heading = letters_of(heading);
-    COLUMNS
-        .iter()
-        .find(|(own, member)| [letters_of(own), letters_of(member)].contains(&heading))
-        .map(|(_, member)| *member)
+/// The member that each cell of a heading row names.
+fn members_of(headings: &StringRecord) -> Vec<Option<&'static str>> {
+    let among = |names: &[(&str, &'static str)], heading: &str| {
+        let heading = letters_of(heading);
+        names.iter().find(|(own, member)| [letters_of(own), letters_of(member)].contains(&heading)).map(|found| found.1)
+    };
+    let usual: Vec<_> = headings.iter().map(|heading| among(&COLUMNS, heading)).collect();
+    let alias = |heading| among(&ALIASES, heading).filter(|member| !usual.contains(&Some(member)));
+    headings.iter().zip(&usual).map(|(heading, member)| member.or_else(|| alias(heading))).collect()
 }
 
 /// A row's place in the file, and the row as JSON or why it cannot be read.
@@ -109,38 +123,60 @@ pub fn read(text: &str, dates: &Dates) -> Result<Vec<Row>, String> {
             .into_records()
     };
     let heading_with = |delimiter| {
-        let members = |record: csv::StringRecord| record.iter().map(member_of).collect::<Vec<_>>();
-        let mut rows = records(delimiter).map_while(Result::ok).take(20).map(members).enumerate();
-        rows.find(|(_, members)| members.iter().flatten().count() >= 2).map(|found| (delimiter, found))
+        let mut rows = records(delimiter).map_while(Result::ok).take(20).enumerate();
+        rows.find(|(_, row)| members_of(row).iter().flatten().count() >= 2).map(|found| (delimiter, found))
     };
-    let (delimiter, (above, members)) = b",;\t|"
-        .iter()
-        .copied()
-        .find_map(heading_with)
-        .ok_or("found no heading row with columns such as Item ID, Payload and Workflow")?;
-    if let Some(twice) =
-        members.iter().flatten().find(|member| members.iter().filter(|other| **other == Some(member)).count() > 1)
-    {
-        return Err(format!("two columns are {twice}"));
-    }
+    let found = b",;\t|".iter().copied().find_map(heading_with);
+    let (delimiter, (above, headings)) =
+        found.ok_or("this is neither JSON Lines nor CSV with a heading row such as Item ID, Payload, Workflow")?;
+    let members = checked_members(&headings)?;
+    let records = records(delimiter).collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
+    let start = |index: usize| Some(records.get(index)?.position()?.byte() as usize);
     let mut rows = Vec::new();
-    for (index, record) in records(delimiter).enumerate().skip(above + 1) {
-        let record = record.map_err(|error| error.to_string())?;
-        let is_heading = record.iter().map(member_of).eq(members.iter().copied());
-        if !is_heading && record.iter().any(|cell| !cell.trim().is_empty()) {
+    for (index, record) in records.iter().enumerate().skip(above + 1) {
+        if *record != headings && record.iter().any(|cell| !cell.trim().is_empty()) {
             let line = record.position().map_or(0, csv::Position::line);
             let place = if line == index as u64 + 1 {
                 format!("row {line}")
             } else {
                 format!("row {} (line {line})", index + 1)
             };
-            rows.push((place, object(&record, &members, dates)));
+            let written = text.get(start(index).unwrap_or(0)..start(index + 1).unwrap_or(text.len())).unwrap_or(text);
+            rows.push((place, closes_its_quotes(record, written).and_then(|()| object(record, &members, dates))));
         }
     }
     Ok(rows)
 }
 
-fn object(record: &csv::StringRecord, members: &[Option<&str>], dates: &Dates) -> Result<String, String> {
+fn checked_members(headings: &StringRecord) -> Result<Vec<Option<&'static str>>, String> {
+    let members = members_of(headings);
+    let count = |member: &str| members.iter().filter(|other| **other == Some(member)).count();
+    if let Some(twice) = members.iter().flatten().find(|member| count(member) > 1) {
+        return Err(format!("two columns are {twice}"));
+    }
+    let unknown =
+        headings.iter().zip(&members).filter(|(heading, member)| member.is_none() && !heading.trim().is_empty());
+    let unknown: Vec<_> = unknown.map(|(heading, _)| text::cut(&text::one_line(heading), 60)).collect();
+    match unknown.join(", ") {
+        none if none.is_empty() => {}
+        unknown if count("item_id") + count("payload") == 0 => {
+            return Err(format!("no column is headed Item ID or Payload; rename or remove these: {unknown}"));
+        }
+        unknown => warn!("warning: these columns are not imported: {unknown}"),
+    }
+    Ok(members)
+}
+
+/// After a stray quote, the reader takes the following rows for part of one cell.
+fn closes_its_quotes(record: &StringRecord, written: &str) -> Result<(), String> {
+    let is_whole = |cell: &str| written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+    match record.iter().filter(|cell| cell.contains(['\n', '\r'])).all(is_whole) {
+        true => Ok(()),
+        false => Err("a quote is not closed; inside quotes, write a quote twice".into()),
+    }
+}
+
+fn object(record: &StringRecord, members: &[Option<&str>], dates: &Dates) -> Result<String, String> {
     if record.iter().skip(members.len()).any(|cell| !cell.trim().is_empty()) {
         return Err("it has more cells than the heading; put quotes around a cell that holds the separator".into());
     }

@@ -28,23 +28,35 @@ pub struct Topic {
     pub stalled: Tally,
 }
 
-/// What is untold, with a line for each of the first few.
+/// What is untold, with the id and a line for each of the first few.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tally {
     #[serde(skip_serializing_if = "is_default")]
     count: usize,
     #[serde(skip_serializing_if = "is_default")]
-    lines: Vec<String>,
+    lines: Vec<(i64, String)>,
     told_at: Time,
 }
 
 impl Tally {
-    pub fn add(&mut self, line: impl FnOnce() -> String) {
+    pub fn add(&mut self, id: i64, line: impl FnOnce() -> String) {
         self.count += 1;
         if self.lines.len() < NAMED {
-            self.lines.push(line());
+            self.lines.push((id, line()));
         }
+    }
+
+    pub fn named(&self) -> Vec<i64> {
+        self.lines.iter().map(|(id, _)| *id).collect()
+    }
+
+    pub fn withdraw(&mut self, id: i64) {
+        self.count -= self.lines.extract_if(.., |(named, _)| *named == id).count();
+    }
+
+    fn into_lines(self) -> impl Iterator<Item = String> {
+        self.lines.into_iter().map(|(_, line)| line)
     }
 
     fn tell_at(&self, quiet: Span) -> Option<Time> {
@@ -82,7 +94,7 @@ impl Topic {
         let (urgent, new) = (self.urgent.take(now), self.new.take(now));
         let count = urgent.count + new.count;
         alert.urgent |= urgent.count > 0;
-        let lines = text::first_of(urgent.lines.into_iter().chain(new.lines), NAMED, count);
+        let lines = text::first_of(urgent.into_lines().chain(new.into_lines()), NAMED, count);
         alert.section(&text::plural(count, "new dead letter"), lines)
     }
 
@@ -97,7 +109,8 @@ impl Topic {
             alerts.push(alert);
         }
         if self.stalled.is_due(PRESSING, now) {
-            let Tally { count, lines, .. } = self.stalled.take(now);
+            let stalled = self.stalled.take(now);
+            let (count, lines) = (stalled.count, stalled.into_lines());
             let alert = notice(format!("replay has stopped for {}", text::plural(count, "dead letter")));
             alerts.push(alert.section("", text::first_of(lines, NAMED, count)));
         }

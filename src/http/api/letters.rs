@@ -28,7 +28,7 @@ use crate::{
     },
     store::{
         letters::{Body, Filter},
-        page::Page,
+        page::{Order, Page},
     },
 };
 
@@ -118,10 +118,10 @@ impl Whole {
     }
 }
 
-/// The list, with payloads.
+/// The list, with payloads. It is oldest first, so that an import keeps the order.
 pub async fn export(State(app): Agent, Listing(filter, window): Listing<Filter>) -> Result<Json<Page<Whole>>> {
     let mut db = app.store.read().await?;
-    let mut page = db.letters(&filter, &window).await?;
+    let mut page = db.letters_in(Order::OldestFirst, &filter, &window).await?;
     let ids: Vec<_> = page.items.iter().map(|letter| letter.id).collect();
     let fitting = db.bodies_that_fit(&ids, EXPORT_BYTES).await?;
     page.next = ids.get(fitting).map(i64::to_string).or(page.next);

@@ -1,7 +1,7 @@
 //! Acting on many letters. A replay's page grows by a line for each letter, and closing it stops the replay,
 //! as Ctrl-C does on the command line.
 
-use std::{convert::Infallible, time::Duration};
+use std::{collections::HashMap, convert::Infallible, time::Duration};
 
 use axum::{
     body::Body,
@@ -58,7 +58,7 @@ pub async fn matching(visit: Visit, Listing(filter, window): Listing<Filter>) ->
     replay(visit, checked(letters.items.iter().map(|letter| letter.id).collect())?).await
 }
 
-/// Oldest first, and each once.
+/// Each once.
 fn checked(mut ids: Vec<i64>) -> Result<Vec<i64>> {
     ids.sort_unstable();
     ids.dedup();
@@ -79,7 +79,11 @@ async fn replay(visit: Visit, ids: Vec<i64>) -> Result<Response> {
         p.quiet { "At most " (RATE) " a second. Leaving this page stops it, and the rest stay waiting." }
         div.progress { (PreEscaped(LINES)) }
     };
-    let page = visit.framed(&mut visit.app.store.read().await?, &title, content).await?;
+    let mut db = visit.app.store.read().await?;
+    let failed_at: HashMap<_, _> =
+        db.letters_by_id(&ids).await?.iter().map(|each| (each.id, each.first_failed_at)).collect();
+    let ids = Bulk::oldest_first(ids.into_iter().map(|id| (failed_at.get(&id).copied().unwrap_or_default(), id)));
+    let page = visit.framed(&mut db, &title, content).await?;
     let (send, lines) = mpsc::channel(1);
     tokio::spawn(async move {
         let (top, bottom) = page.split_once(LINES).unwrap_or_default();

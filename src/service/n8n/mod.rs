@@ -220,7 +220,7 @@ pub(super) async fn subjects_of(ledger: &mut Ledger<'_>, failures: &[Failure]) -
         let candidates = linked.get(&failure.workflow_id).into_iter().flatten();
         slots.push(match candidates.max_by_key(|slot| likeness(&ledger[**slot])) {
             Some(slot) => *slot,
-            None => ledger.workflow(&failure.workflow).await?,
+            None => ledger.workflow_in_batch(&failure.workflow).await?,
         });
     }
     Ok(slots)

@@ -106,7 +106,8 @@ impl<'a> Summary<'a> {
         let (is_line_of_pairs, mut only_counts) = (!text.contains('\n') && parts.all(is_pair), true);
         for (name, value) in form_urlencoded::parse(text.as_bytes()) {
             let is_number = Count::read(&value).number().is_some();
-            only_counts &= (is_number || is_line_of_pairs) && self.count(&name, &value) && is_number;
+            let is_count = (is_number || is_line_of_pairs) && self.count(&name, &value);
+            only_counts &= is_count && is_number;
         }
         only_counts
     }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{Result, delivery, jobs, ledger::Ledger};
+use super::{Result, jobs, ledger::Ledger, outbox};
 use crate::{domain::subject::Origin, store::subjects::Walk};
 
 pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
     let config = ledger.config.clone();
     declare_subjects(ledger).await?;
-    delivery::reroute(&mut ledger.tx, &config, ledger.now).await?;
+    outbox::reroute(&mut ledger.tx, &config, ledger.now).await?;
     ledger.tx.keep_instances(&config.n8n.iter().map(|instance| instance.name.slug()).collect::<Vec<_>>()).await?;
     jobs::plan(ledger).await?;
     for (workflow, target) in &config.replay {

@@ -1,79 +1,19 @@
-//! Getting alerts to people: queueing their copies, sending each destination's, and falling back to email.
+//! Getting alerts to people: sending each destination's copies, and falling back to email.
 
-use std::collections::HashMap;
-
-use super::{App, Result, ledger::Ledger, persistently};
+use super::{App, Result, ledger::Ledger, outbox, persistently};
 use crate::{
     channel::{Channel, Message},
-    config::{Config, Route},
     domain::{
-        delivery::{Pace, REFUSED_RETRY, Role, SendOutcome, State, UNDELIVERED_AFTER},
-        text,
+        delivery::{Pace, REFUSED_RETRY, SendOutcome, UNDELIVERED_AFTER},
         time::{Span, Time, earliest},
     },
-    store::{
-        Counter, Db, Tx,
-        alerts::{Copy, Stored},
-        deliveries::Waiting,
-    },
+    store::{Db, deliveries::Waiting},
 };
 
 /// How many alerts a message holds, to give in full or to name.
 const HELD: usize = 1000;
 /// How many alerts a message to people can stand for.
 const FOLDED: i64 = 50_000;
-
-fn copies<'a>(alert: &'a Stored, route: &'a Route, now: Time) -> impl Iterator<Item = Copy> + 'a {
-    route.copies(alert.document.urgent).map(move |(destination, role)| Copy {
-        alert_id: alert.id,
-        destination: destination.into(),
-        role,
-        state: if role == Role::Fallback { State::Standby } else { State::Pending },
-        alone: alert.document.stands_alone(),
-        queued_at: now,
-        failure: None,
-        delivered_at: None,
-    })
-}
-
-fn route_of<'a>(alert: &Stored, config: &'a Config) -> &'a Route {
-    config.routes.named(&alert.route).unwrap_or(config.routes.top())
-}
-
-pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored>) -> Result<()> {
-    for alert in &mut alerts {
-        alert.id = tx.next_id(Counter::Alert).await?;
-    }
-    tx.add_alerts(&alerts).await?;
-    let copies: Vec<_> =
-        alerts.iter().flat_map(|alert| copies(alert, route_of(alert, config), alert.document.at)).collect();
-    Ok(tx.add_copies(&copies).await?)
-}
-
-/// Gives the alerts that are still on their way a copy for each destination that is theirs now, and for no other.
-pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<()> {
-    tx.start_copies_afresh().await?;
-    for ids in tx.alerts_under_way().await?.chunks(1000) {
-        let (alerts, mut new, mut moved) = (tx.alerts_by_id(ids).await?, Vec::new(), Vec::new());
-        let subjects =
-            tx.subjects_by_id(&alerts.iter().filter_map(|alert| alert.subject_id).collect::<Vec<_>>()).await?;
-        let routes: HashMap<_, _> = subjects.iter().map(|subject| (subject.id, config.routes.of(subject))).collect();
-        for alert in &alerts {
-            let route = alert.subject_id.and_then(|id| routes.get(&id).copied()).unwrap_or(route_of(alert, config));
-            let has_moved = alert.route != route.name;
-            moved.extend(has_moved.then_some((alert.id, route.name.as_str())));
-            // A channel that is added is not sent what people have had, unless it is to stand in for one that fails.
-            let is_owed = |copy: &Copy| has_moved || alert.delivered_at.is_none() || copy.role == Role::Fallback;
-            new.extend(copies(alert, route, now).filter(is_owed));
-        }
-        tx.move_alerts(&moved).await?;
-        tx.add_copies(&new).await?;
-    }
-    for gone in tx.busy_destinations(now).await?.iter().filter(|name| !config.routes.destinations.contains_key(*name)) {
-        tx.cancel_destination(gone).await?;
-    }
-    Ok(())
-}
 
 /// The destinations that can be written to now, and when to ask again.
 pub struct Ready {
@@ -86,7 +26,7 @@ pub async fn ready(app: &App) -> Result<Ready> {
     let (config, now, mut db) = (app.config(), app.clock.now(), app.store.read().await?);
     let mut ready = Ready { destinations: Vec::new(), again_at: None };
     if !db.newly_undelivered(now - UNDELIVERED_AFTER).await?.is_empty() {
-        mark_undelivered(app).await?;
+        outbox::mark_undelivered(app).await?;
     }
     for destination in db.busy_destinations(now).await? {
         let (channel, pace) = (config.routes.destinations.get(&destination), db.pace(&destination).await?);
@@ -124,27 +64,6 @@ async fn fall_back(app: &App, db: &mut Db, chat: &str, pace: &Pace) -> Result<()
     Ok(())
 }
 
-/// A route's undelivered alerts go to the top level as well.
-async fn mark_undelivered(app: &App) -> Result<()> {
-    let mut ledger = Ledger::lead(app).await?;
-    let (config, now) = (ledger.config.clone(), ledger.now);
-    let alerts = ledger.tx.newly_undelivered(now - UNDELIVERED_AFTER).await?;
-    let routed = alerts.iter().filter(|alert| !alert.route.is_empty());
-    // The log takes anything, and nobody would have the alert.
-    let more = routed.flat_map(|alert| copies(alert, config.routes.top(), now));
-    ledger.tx.add_copies(&more.filter(|copy| copy.destination != Channel::Log.name()).collect::<Vec<_>>()).await?;
-    ledger.tx.mark_undelivered(&alerts.iter().map(|alert| alert.id).collect::<Vec<_>>()).await?;
-    app.health.set_undelivered(ledger.tx.count_undelivered().await?);
-    ledger.commit().await?;
-    let titles = text::first_of(alerts.iter().map(|alert| alert.document.headline()), 3, alerts.len());
-    tracing::error!(
-        "{} undelivered after {UNDELIVERED_AFTER}: {}",
-        text::plural(alerts.len(), "alert"),
-        titles.join("; ")
-    );
-    Ok(())
-}
-
 /// The copies that go in a destination's next message, if one may go now.
 async fn next_batch(
     db: &mut Db,
@@ -172,7 +91,7 @@ pub async fn send_next(app: &App, destination: &str) -> Result<()> {
     let (config, now, tx) = (ledger.config.clone(), ledger.now, &mut ledger.tx);
     let Some(channel) = config.routes.destinations.get(destination) else {
         // Another node, with another configuration, has queued for it.
-        reroute(tx, &config, now).await?;
+        outbox::reroute(tx, &config, now).await?;
         return ledger.commit().await;
     };
     let (mut pace, most) = (tx.pace(destination).await?, if channel.is_paced() { FOLDED } else { HELD as i64 });

@@ -16,6 +16,7 @@ pub mod ledger;
 pub mod letters;
 mod n8n;
 pub mod outage;
+mod outbox;
 pub mod pings;
 pub mod presence;
 pub mod replay;

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use reqwest::Method;
 use serde_json::json;
 
-use super::sheet;
+use super::{dates::Dates, sheet};
 use crate::{
     cli::{
         Context,
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     workflow: Option<Name>,
     #[command(flatten)]
-    dates: sheet::Dates,
+    dates: Dates,
 }
 
 /// A file, or with `-` standard input, as text.

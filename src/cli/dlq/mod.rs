@@ -1,5 +1,6 @@
 //! `flowwatch dlq`.
 
+mod dates;
 mod edit;
 mod export;
 mod import;

@@ -1,102 +1,29 @@
-//! `flowwatch exec`. Whatever becomes of the reports, the command runs and its exit status is passed on.
+//! Running a command as if nothing stood in between, but for keeping the end of its output.
 
 use std::{
     ffi::OsString,
     future::poll_fn,
     io::{self, IsTerminal},
     os::unix::process::ExitStatusExt,
-    process::{ExitCode, Stdio},
+    process::Stdio,
     sync::{Mutex, PoisonError},
     task::Poll,
     time::Duration,
 };
 
-use anyhow::Result;
-use reqwest::Method;
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     process::Command,
     signal::unix::{SignalKind, signal},
     sync::watch,
-    time::{sleep, timeout},
+    time::timeout,
 };
 
-use super::{
-    Context,
-    agent::{Agent, Refusal},
-};
-use crate::domain::{
-    cron::Cron,
-    name::Name,
-    run::MAX_LOG,
-    time::{Span, Zone},
-};
+use crate::domain::run::MAX_LOG;
 
 /// More than the agent keeps, so that it can mask a secret before it cuts.
 const TAIL: usize = MAX_LOG + 8192;
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The monitor's name
-    name: Name,
-    /// Register the monitor, if no file defines it, with this interval
-    #[arg(long, conflicts_with = "cron", value_name = "DURATION")]
-    every: Option<Span>,
-    /// Or with this cron line
-    #[arg(long, value_name = "LINE")]
-    cron: Option<Cron>,
-    /// How late a run may be
-    #[arg(long, value_name = "DURATION")]
-    grace: Option<Span>,
-    /// The cron line's zone
-    #[arg(long, value_name = "ZONE")]
-    timezone: Option<Zone>,
-    #[arg(last = true, required = true)]
-    command: Vec<OsString>,
-}
-
-pub async fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let agent = Agent::with_token(context, |server| &server.ingest_token);
-    let agent = agent
-        .map(|agent| agent.within(Span::secs(5)))
-        .inspect_err(|error| warn!("flowwatch: this run is not reported: {error:#}"));
-    let mut report = json!({
-        "monitor": args.name, "rid": format!("{:016x}", fastrand::u64(..)), "outcome": "start",
-        "every": args.every, "cron": args.cron, "grace": args.grace, "timezone": args.timezone,
-    });
-    let tail = Mutex::new(Vec::new());
-    let start = async {
-        if let Ok(agent) = &agent {
-            drop(send(agent, &report, 1).await)
-        }
-    };
-    let (status, ()) = tokio::join!(supervise(&args.command, &tail), start);
-    let mut log = String::from_utf8_lossy(&tail.into_inner().unwrap_or_else(PoisonError::into_inner)).into_owned();
-    let status = status.unwrap_or_else(|error| {
-        log = format!("flowwatch: cannot run {}: {error}", args.command[0].display());
-        warn!("{log}");
-        if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
-    });
-    (report["outcome"], report["exit_status"], report["log"]) = (Value::Null, status.into(), log.into());
-    if let Ok(agent) = &agent {
-        send(agent, &report, 3).await.unwrap_or_else(|error| warn!("flowwatch: this run is not reported: {error:#}"));
-    }
-    Ok(ExitCode::from(status))
-}
-
-async fn send(agent: &Agent, report: &Value, mut tries: u32) -> Result<()> {
-    loop {
-        tries -= 1;
-        match agent.call(Method::POST, "runs", &[], Some(report.to_string())).await {
-            Err(error) if tries > 0 && error.downcast_ref().is_none_or(|refusal: &Refusal| refusal.status >= 500) => {
-                sleep(Duration::from_secs(1)).await;
-            }
-            outcome => return outcome.map(drop),
-        }
-    }
-}
 
 /// A bit for each signal that this process was started to ignore.
 fn ignored_signals() -> Option<u64> {
@@ -113,7 +40,7 @@ async fn next_signal(signals: &mut [tokio::signal::unix::Signal]) -> usize {
 }
 
 /// Runs the command to its end, and gives its exit status as a shell would.
-async fn supervise(command: &[OsString], tail: &Mutex<Vec<u8>>) -> io::Result<u8> {
+pub async fn supervise(command: &[OsString], tail: &Mutex<Vec<u8>>) -> io::Result<u8> {
     let mut kinds = vec![Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
     // A handler would undo nohup for the command.
     let ignored = ignored_signals().unwrap_or(0);

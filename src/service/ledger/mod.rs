@@ -1,25 +1,24 @@
 //! One transaction's changes to subjects. Whatever changes what is true goes through here, so the
 //! incidents and alerts that follow from it are committed with it, in one statement a table.
 
+mod telling;
+
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     ops::{Index, IndexMut},
     sync::Arc,
 };
 
-use super::{App, Error, Result, delivery};
+use super::{App, Error, Result, outbox};
 use crate::{
-    config::{Config, Route},
+    config::Config,
     domain::{
-        alert::{Alert, Event},
+        alert::Event,
         error::LoggedError,
         incident::Verdict,
         name::Name,
         subject::{Declaration, IncidentChange, Origin, Subject, Type},
-        telling::{
-            Occasion,
-            hold::{Hold, Holds},
-        },
+        telling::hold::{Hold, Holds},
         time::{Span, Time, earliest},
     },
     store::{Counter, Tx, alerts::Stored},
@@ -142,16 +141,6 @@ impl<'a> Ledger<'a> {
         &mut self.entries[slot.0].errors
     }
 
-    /// The commonest first.
-    async fn untold_errors(&mut self, slot: Slot) -> Result<Vec<LoggedError>> {
-        let Entry { subject, errors: changed, .. } = &self.entries[slot.0];
-        let mut errors = self.tx.untold_errors(subject.id).await?;
-        errors.retain(|stored| !changed.contains_key(&stored.fingerprint));
-        errors.extend(changed.values().filter(|error| error.untold > 0).cloned());
-        errors.sort_by_key(|error| (-error.untold, error.id));
-        Ok(errors)
-    }
-
     pub fn declare(&mut self, slot: Slot, declared: &Declaration, origin: Origin) {
         let entry = &mut self.entries[slot.0];
         entry.subject.declare(declared, origin, self.now);
@@ -207,80 +196,6 @@ impl<'a> Ledger<'a> {
         self.incidents.insert(change.incident.id, change);
     }
 
-    /// Has whatever is held back looked at again, since a hold may have ended.
-    pub fn lift_holds(&mut self) {
-        (self.wake_held, self.holds) = (true, None);
-    }
-
-    async fn hold_on(&mut self, slot: Slot) -> Result<Option<Hold>> {
-        if self.holds.is_none() {
-            let parents: Vec<_> = self.config.parents.iter().map(String::as_str).collect();
-            let mut unwell: HashSet<_> = self.tx.unwell_among(&parents).await?.into_iter().collect();
-            for Entry { subject, .. } in
-                self.entries.iter().filter(|entry| self.config.parents.contains(&entry.subject.slug))
-            {
-                match subject.open_kind() {
-                    Some(_) => unwell.insert(subject.slug.clone()),
-                    None => subject.is_watched() && unwell.remove(&subject.slug),
-                };
-            }
-            self.holds =
-                Some(Holds::new(self.tx.silences(self.now).await?, &self.config.maintenance, unwell, self.now));
-        }
-        Ok(self.holds.as_ref().and_then(|holds| holds.on(&self[slot])))
-    }
-
-    /// Puts what there is to say of a subject in the outbox. The commit does this for every subject;
-    /// call it between two events that must each be heard of.
-    pub async fn tell(&mut self, slot: Slot) -> Result<()> {
-        let (config, now) = (self.config.clone(), self.now);
-        let due = |at: Option<Time>| at.is_some_and(|at| at <= now);
-        let has_news = due(self[slot].tell_at(&config.alerts));
-        self.entries[slot.0].hold = if has_news { self.hold_on(slot).await? } else { None };
-        if !has_news || self.entries[slot.0].hold.is_some() {
-            return Ok(());
-        }
-        let mut errors =
-            if due(self[slot].state.told.errors.tell_at) { self.untold_errors(slot).await? } else { Vec::new() };
-        // People must not be sent to a letter that has been dealt with since.
-        let stalled = self[slot].state.told.letters.stalled.named();
-        for letter in self.tx.letters_by_id(&stalled).await? {
-            if !letter.status.is_open() {
-                self[slot].state.told.letters.stalled.withdraw(letter.id);
-            }
-        }
-        let Subject { id, state, .. } = &self.entries[slot.0].subject;
-        let recovering = state.incident.is_none() && state.told.status.believed_unwell();
-        let letters_waiting = if recovering { self.tx.count_waiting(*id).await? } else { 0 };
-        for alert in
-            self[slot].tell(&mut Occasion { settings: &config.alerts, now, errors: &mut errors, letters_waiting })
-        {
-            self.post_about(slot, alert);
-        }
-        let told = errors.into_iter().filter(|error| error.untold == 0);
-        self.errors(slot).extend(told.map(|error| (error.fingerprint.clone(), error)));
-        Ok(())
-    }
-
-    /// Puts an alert about one subject in the outbox, for that subject's route, whatever holds there are.
-    pub fn post_about(&mut self, slot: Slot, alert: Alert) {
-        let (config, subject) = (self.config.clone(), &self[slot]);
-        let (id, page) = (subject.id, subject.page());
-        let workflow = subject.rules.n8n.as_ref().filter(|_| alert.links.is_empty());
-        let alert = alert.link("Open in n8n", workflow.map(|link| link.url.as_str()));
-        self.queue(config.routes.of(subject), alert, Some(id), &page);
-    }
-
-    /// Puts an alert that is not about one subject in the outbox.
-    pub fn post(&mut self, route: &Route, alert: Alert) {
-        self.queue(route, alert, None, "");
-    }
-
-    fn queue(&mut self, route: &Route, alert: Alert, subject_id: Option<i64>, page: &str) {
-        let document = alert.link("Open in flowwatch", self.config.page_url(page).as_deref());
-        self.alerts.push(Stored::new(subject_id, &route.name, document));
-    }
-
     /// Tells what there is to tell and writes everything, so that a long transaction stays small in memory.
     /// No `Slot` from before is good afterwards.
     pub async fn flush(&mut self) -> Result<()> {
@@ -301,7 +216,7 @@ impl<'a> Ledger<'a> {
             self.nudge_deadlines = true;
         }
         self.nudge_delivery |= !self.alerts.is_empty();
-        delivery::enqueue(&mut self.tx, &self.config, std::mem::take(&mut self.alerts)).await?;
+        outbox::enqueue(&mut self.tx, &self.config, std::mem::take(&mut self.alerts)).await?;
         self.entries.clear();
         self.slots.clear();
         self.workflows.clear();

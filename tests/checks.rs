@@ -76,6 +76,7 @@ async fn sql_checks(backend: Backend) {
         (sql("select 'soon'", "max_age = '1h'"), "unreachable", "is not a time: \"soon\""),
         (sql("select count(*) from contacs", "min = 1"), "unreachable", "contacs"),
         (sql("delete from contacts", ""), "unreachable", ""),
+        (sql("select 1; delete from contacts", ""), "unreachable", ""),
         (sql("drop table contacts", ""), "unreachable", ""),
         (sql("commit; set session transaction read write; delete from contacts", ""), "unreachable", ""),
         (sql(&format!("vacuum into '{}'", copy.display()), ""), "unreachable", ""),

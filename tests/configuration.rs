@@ -59,6 +59,8 @@ fn a_fault_names_the_file_the_line_the_key_and_the_value() {
         ),
         ("\n[[monitor]]\nevery = '1h'".into(), "line 2: monitor: the key name is missing"),
         ("[monitor]\nname = 'A'".into(), "line 1: monitor: must be a list in [ ], or for a table that can repeat"),
+        ("[[slack]]\nwebhook_url = 'http://localhost'".into(), "line 1: slack: there is only one"),
+        (monitor("every=1h"), "line 3: every: "),
         (check("min = 1"), "line 1: check: needs exactly one of sql, http, notion and file"),
         (check("file = { glob = '*.gz' }"), "line 4: check.file: needs a rule"),
         (

@@ -71,3 +71,11 @@ async fn a_started_run_whose_end_may_be_lost_is_not_called_stuck_and_the_next_on
     world.ping("job/start").await;
     world.told_after("10m", &["Job is stuck"]).await;
 }
+
+#[tokio::test]
+async fn a_monitor_that_has_left_the_file_meanwhile_is_not_named() {
+    let mut world = job("every = '1h'").await;
+    world.setup.configure("");
+    world.restart_after("3h").await;
+    world.told(&[]).await;
+}

@@ -126,7 +126,14 @@ impl<'a> Document<'a> {
         }
         let file = serde_path_to_error::deserialize(Deserializer::from(table)).map_err(|error| {
             let key = error.path().to_string().replace('[', ".").replace(']', "");
-            self.blame(Invalid::new(key, reword(error.inner().message())))
+            let message = error.inner().message();
+            // serde reads a list as a struct's fields, and so blames the first entry.
+            let is_repeated =
+                key.split_once('.').is_some_and(|(_, rest)| rest == "0") && message.starts_with("invalid type: map");
+            self.blame(Invalid::new(
+                key,
+                if is_repeated { "there is only one, so its heading has single [ ]".into() } else { reword(message) },
+            ))
         })?;
         Ok((file, secrets))
     }
@@ -135,7 +142,8 @@ impl<'a> Document<'a> {
     fn syntax_error(&self, error: &toml::de::Error) -> Error {
         let offset = self.text.floor_char_boundary(error.span().map_or(0, |span| span.start));
         let line = &self.text[self.text[..offset].rfind('\n').map_or(0, |at| at + 1)..];
-        let key = line.split_once(" =").map(|(key, _)| key.trim());
+        let key =
+            line.split_once('=').filter(|(_, value)| !value.starts_with(['=', '\r', '\n'])).map(|(key, _)| key.trim());
         let key = key.filter(|key| key.chars().all(|c| c.is_ascii_lowercase() || "._".contains(c)));
         Error(format!(
             "{}: {}{}",

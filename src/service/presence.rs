@@ -103,10 +103,6 @@ async fn try_mark(app: &App) -> Result<()> {
         return Err(Error::Unavailable(format!("this node's clock is {by} behind another node's")));
     } else if set_back {
         rewind(&mut ledger, last_alive).await?;
-    } else if now - last_alive > Gap::SHORTEST {
-        let gap = Gap { from: last_alive, to: now };
-        *last_gap.lock().unwrap_or_else(PoisonError::into_inner) = Some(gap);
-        excuse(&mut ledger, gap).await?;
     }
     let taking_over = agent.leader != *node;
     let may_lead = !taking_over || app.store.is_exclusive() || !is_current(&agent, now);
@@ -116,6 +112,12 @@ async fn try_mark(app: &App) -> Result<()> {
     }
     if leads && (taking_over || set_back || memory.applied.as_ptr() != Arc::as_ptr(&config)) {
         apply::apply(&mut ledger).await?;
+    }
+    // After the configuration, so that no monitor is named which has left it.
+    if now - last_alive > Gap::SHORTEST {
+        let gap = Gap { from: last_alive, to: now };
+        *last_gap.lock().unwrap_or_else(PoisonError::into_inner) = Some(gap);
+        excuse(&mut ledger, gap).await?;
     }
     // All that may have taken a while.
     let now = app.clock.now();

@@ -97,7 +97,9 @@ impl Sql {
         session.lock_handle().await?.set_progress_handler(10_000, move || Instant::now() < deadline);
         // Outside a transaction, VACUUM INTO would create its file before it is refused.
         raw_sql("BEGIN").execute(&mut session).await?;
-        let row = raw_sql(self.sql()).fetch(&mut session).try_next().await?;
+        let mut rows = raw_sql(self.sql()).fetch(&mut session);
+        // Asking for a second row reaches a statement that follows, and has it refused if it writes.
+        let (row, _) = (rows.try_next().await?, rows.try_next().await?);
         let Some(row) = row.filter(|row| row.try_get_raw(0).is_ok_and(|value| !value.is_null())) else {
             return Ok(Value::Nothing);
         };

@@ -267,6 +267,7 @@ on_both! {
         world.pass("5m").await;
         let seen = world.setup.target.seen().split_off(before);
         assert_eq!(seen.iter().map(|seen| (&*seen.path, seen.body.contains("Job failed"))).collect::<Vec<_>>(), [("/acme", true)]);
+        assert_eq!(world.setup.slack.seen().iter().filter(|seen| seen.body.contains("Job failed\"")).count(), 1, "the webhook had it");
     }
 }
 

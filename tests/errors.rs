@@ -197,9 +197,12 @@ async fn the_quiet_time_doubles_while_repeats_keep_coming_and_starts_again_when_
 #[tokio::test]
 async fn after_five_new_errors_of_one_workflow_the_rest_are_told_together() {
     let mut world = World::start(Sqlite, "").await;
-    for word in ["one", "two", "three", "four", "five", "six", "seven", "eight"] {
-        fail(&world, word).await;
+    for _night in 0..2 {
+        for word in ["one", "two", "three", "four", "five", "six", "seven", "eight"] {
+            fail(&world, word).await;
+        }
+        world.told(&[FAILED; 5]).await;
+        assert_has!(world.told_after("1h", &[FAILED]).await, "3 errors", "Fetch: six", "Fetch: eight");
+        world.pass("23h").await;
     }
-    world.told(&[FAILED; 5]).await;
-    assert_has!(world.told_after("1h", &[FAILED]).await, "3 errors", "Fetch: six", "Fetch: eight");
 }

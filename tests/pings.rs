@@ -66,7 +66,7 @@ async fn counts_come_from_the_query_a_form_or_json_of_any_content_type() {
     let (form, multipart) = ("application/x-www-form-urlencoded", "multipart/form-data; boundary=b");
     let utf16 =
         |text: &str| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let cases: [(_, _, Vec<u8>, _, _); 10] = [
+    let cases: [(_, _, Vec<u8>, _, _); 11] = [
         ("?total=42+", "", vec![], json!(42), json!(null)),
         ("", form, "total=42&skipped=0".into(), json!(42), json!(null)),
         ("", form, "{\"total\": 42}".into(), json!(42), json!(null)),
@@ -80,6 +80,7 @@ async fn counts_come_from_the_query_a_form_or_json_of_any_content_type() {
         ),
         ("", form, "total=42&log=Smith & Sons\nrefused".into(), json!(42), json!("total=42&log=Smith & Sons\nrefused")),
         ("", form, "total=42\ndone".into(), json!(null), json!("total=42\ndone")),
+        ("", form, "at=1\nurl=/a?b=1&total=42".into(), json!(null), json!("at=1\nurl=/a?b=1&total=42")),
         ("", form, "copied files, total=42".into(), json!(null), json!("copied files, total=42")),
         ("", "application/json", "{\"total\": 42".into(), json!(null), json!("{\"total\": 42")),
         ("", "application/json", "{\"level\": \"info\"}".into(), json!(null), json!("{\"level\": \"info\"}")),

@@ -305,3 +305,17 @@ async fn a_second_bulk_replay_gets_past_letters_that_crash_the_target() {
         assert_has!(world.cli(&["dlq", "replay", "--all", "--yes", "--rate", "1000"]).await.failed(), end);
     }
 }
+
+#[tokio::test]
+async fn letters_that_are_dealt_with_during_a_silence_are_not_said_to_be_uncertain() {
+    let mut world = World::start(Sqlite, ORDERS).await;
+    world.report("dead-letters", json!((1..=8).map(order).collect::<Vec<_>>())).await.ok();
+    world.alerts().await;
+    world.post("silences", json!({"match": "orders", "for": "1h"})).await;
+    world.setup.target.always(Answer::new(504, ""));
+    for id in 1..=8 {
+        replay(&world, id).await.ok();
+        world.patch(&format!("dead-letters/{id}"), json!({"status": "resolved"})).await;
+    }
+    world.told_after("2h", &[]).await;
+}

@@ -167,7 +167,11 @@ fn a_failures_class_comes_from_its_status_or_else_its_message() {
         (None, "Order 404 not found", Class::Unknown),
         (None, "Invoice #409 Conflict", Class::Unknown),
         (None, "Query returned 503 rows", Class::Unknown),
-        (None, "503: row has no email", Class::Unknown),
+        (None, "500 Contacts could not be updated", Class::Unknown),
+        (None, "457: row has no email", Class::Unknown),
+        (None, "API returned 401 while fetching contacts", Class::Auth),
+        (None, "Stripe returned 402 (card declined)", Class::Permanent),
+        (None, "529: overloaded", Class::Transient),
     ];
     for (status, message, class) in cases {
         assert_eq!(Class::of(status, message), class, "{status:?} {message}");
@@ -237,6 +241,9 @@ fn passwords_and_tokens_are_masked_and_other_text_is_left() {
         "<password>s3cretvalue</password>",
         "curl -s -u bob:s3cretvalue",
         "mysql -uroot -ps3cretvalue",
+        "curl -H 'X-Api-Key: s3cretvalue' -u bob:s3cretvalue http://billing-ui:8080/x",
+        "mysql://root:s3cretvalue@db/shop failed; see find /backup -print",
+        "mysqldump --password=s3cretvalue shop -ps3cretvalue",
         "\x1b[36mtoken\x1b[0m=s3cretvalue",
         "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADAN\ns3cretvalue\n-----END PRIVATE KEY-----",
         "AIzas3cretvalueabcdefghijklmnopqrstuvwx",
@@ -252,7 +259,9 @@ fn passwords_and_tokens_are_masked_and_other_text_is_left() {
         "The token has expired",
         "see https://example.com:8443/a@b",
         "50 rows, 3 skipped; naïve café",
-        "pass: 12, fail: 0",
+        "{\"pass\": 12} first_pass=3",
+        "Invalid API key: please check",
+        "mysqldump shop | pv -petr",
         "docker run -u 0:0 mysql -P3306",
     ] {
         assert_eq!(masker.mask(text), text);

@@ -39,7 +39,7 @@ const REASONS: [(u16, &str); 14] = [
 
 /// A number in a message is more often an id or a quantity, so the words around it must say that it is a status.
 static STATUS: LazyLock<Regex> = LazyLock::new(|| {
-    let (any, usual) = (r"[45]\d\d", REASONS.map(|(status, _)| status.to_string()).join("|"));
+    let (any, usual) = (r"[45]\d\d", "40[0-589]|41[035]|42[29]|50[0-4]|52[0-9]");
     let with_reason = REASONS.map(|(status, reason)| format!(r"{status}\)?:? \(?{reason}")).join("|");
     let forms = [
         format!(
@@ -47,9 +47,11 @@ static STATUS: LazyLock<Regex> = LazyLock::new(|| {
         ),
         format!(r#"(?:\bError |"code": ?)(?:{usual})\b"#),
         format!(
-            r"\b(?:returned|answered|responded with) (?:{usual})(?:$|[[:punct:]\n]| (?:for|from|on|when|status|error)\b)"
+            r"\b(?:returned|answered|responded with) (?:{usual})(?:$|[[:punct:]\n]| \(| (?:for|from|on|in|at|when|while|after|with|and|but|status|error|response)\b)"
         ),
-        format!(r#"^{any}(?: - |$)|^(?:{usual}):? [A-Z{{"]|\b{any} (?:Client|Server) Error"#),
+        format!(
+            r#"^{any}(?: - |$)|^(?:{usual}): |^(?:40[134]|42[29]|50[23]|529) [A-Z{{"]|\b{any} (?:Client|Server) Error"#
+        ),
         // "Order 404 not found" has neither the capitals nor the punctuation.
         format!(r#"(?:^|[\s:("'])(?:{with_reason})|(?:^|[:(\["'] ?)(?i:{with_reason})"#),
     ];

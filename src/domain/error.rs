@@ -213,6 +213,11 @@ impl LoggedError {
         }
     }
 
+    /// Whether it has no quiet time to wait for: it is new, or has come back.
+    pub fn is_news(&self) -> bool {
+        self.quiet == Span::ZERO
+    }
+
     pub fn set_status(&mut self, status: Status, now: Time) {
         self.status = status;
         self.resolved_at = (status == Status::Resolved).then_some(now);

@@ -29,14 +29,14 @@ impl<T> fmt::Debug for Secret<T> {
     }
 }
 
-/// In each form, the one group is the secret.
-static LOOKS_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let label = r#"(?:password|passwd|pwd|passphrase|[_"']pass|secret|token|(?:api|access|account|private|secret)[ _-]?key(?:_base)?)"#;
+/// In each form, the one group is the secret. A command's arguments come second, since its form spans other secrets.
+static LOOKS_SECRET: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let label = r#"(?:password|passwd|pwd|passphrase|(?-i:_PASS)|secret|token|(?:api|access|account|private|secret)[_-]?key(?:_base)?)"#;
     let is = r#"\\?["'\]]?[ \t]*(?:=>|[:=])[ \t]*"#;
     let forms = [
         // In an address. A slash after digits ends a port, and is no part of a password.
         r#"://[[:word:].%+@-]*:([!-.0-~]+|\d*[!#-&(-.:-~][!#-&(-?A-~]*)@"#,
-        r"https?://([[:word:].%+~-]{16,})@|\w:([!-~]+)@tcp\(",
+        r"https?://([[:word:].%+~-]{16,})@|\w:([!#-&(-+.-9;-~-]+)@tcp\(",
         r#"(?:[?&](?:key|sig|auth|[\w-]*signature)=|--(?:password|token) +)((?u:[^\x00-\x20"'&\\])+)"#,
         r"(?:hooks\.slack\.com/|/api/webhooks/)([[:word:]/-]+)",
         // After a label.
@@ -44,14 +44,19 @@ static LOOKS_SECRET: LazyLock<Regex> = LazyLock::new(|| {
         &format!(r#"{label}{is}(?:\\?"((?u:[^"\\\n])+)|\\?'((?u:[^'\\\n])+)|((?u:[^\x00-\x20"'&\\>])+))"#),
         &format!(r"<\w*{label}>((?u:[^<\n])+)</"),
         r"\bbearer +([[:word:].~+/=-]{8,})",
-        r#"\bcurl [ -~]*?(?:-u|--user) *["']?[[:word:].@-]+:([!#-&(-~]+)|\b(?:mysql|mariadb)[ -~]*? (?-i:-p)([!-~]+)"#,
+        r#""pass" *: *"((?u:[^"\\\n])+)|api key *[:=] *([[:word:]-]*\d[[:word:]-]*|[[:word:]-]{16,})"#,
         r"PRIVATE KEY-----([[:alnum:]+/=\s\\]{16,})",
         // By its own shape.
         r"\b((?:xox[a-z]-|[sr]k_(?:live|test)_|sk-|gh[pousr]_|github_pat_|glpat-|ntn_|whsec_|shp[a-z]{2}_|pat-[a-z]{2}\d-)[[:word:]-]{12,})",
         r"\b(?-i:(AKIA[0-9A-Z]{16}|(?:AIza|ya29\.|SG\.)[[:word:].-]{30,}|secret_[[:alnum:]]{40,}|eyJ[[:word:]-]{8,}\.[[:word:]-]+\.[[:word:]-]*))",
         r"\d:(?-i:(AA[[:word:]-]{30,}))",
     ];
-    Regex::new(&format!("(?i-u){}", forms.join("|"))).expect("the pattern is valid")
+    let words = r"(?: +[!-%'-:<-{}~]+){0,12}?";
+    let commands = format!(
+        r#"\bcurl{words} +(?:-u|--user) *["']?[[:word:].@-]+:([!#-&(-~]+)|\b(?:mysql|mariadb)[a-z-]*{words} +-p([!-~]+)"#
+    );
+    [format!("(?i-u){}", forms.join("|")), format!("(?-u){commands}")]
+        .map(|all| Regex::new(&all).expect("the pattern is valid"))
 });
 
 /// A terminal's colour codes, which can stand between a label and its secret.
@@ -90,17 +95,17 @@ impl Masker {
         if text.is_empty() {
             return String::new();
         }
-        let text = self.mask_own(&COLOURS.replace_all(text, ""));
         let without_secret = |found: &Captures| {
             let whole = found.get_match();
             let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
-            format!("{}{MASK}{}", &text[whole.start()..secret.start()], &text[secret.end()..whole.end()])
+            let (before, after) = (secret.start() - whole.start(), secret.end() - whole.start());
+            format!("{}{MASK}{}", &whole.as_str()[..before], &whole.as_str()[after..])
         };
-        LOOKS_SECRET.replace_all(&text, without_secret).into_owned()
+        let text = self.mask_own(&COLOURS.replace_all(text, ""));
+        LOOKS_SECRET.iter().fold(text, |text, forms| forms.replace_all(&text, without_secret).into_owned())
     }
 
-    /// Masks only flowwatch's own secrets.
-    pub fn mask_own(&self, text: &str) -> String {
+    fn mask_own(&self, text: &str) -> String {
         let Some(finder) = &self.finder.0 else { return text.into() };
         let mut masked = String::with_capacity(text.len());
         finder.replace_all_with(text, &mut masked, |_, _, out| {

@@ -23,6 +23,7 @@ use crate::{
 };
 
 const COUNTS: [&str; 4] = ["total", "succeeded", "failed", "skipped"];
+const MEMBERS: [&str; 8] = ["errors", "log", "error", "message", COUNTS[0], COUNTS[1], COUNTS[2], COUNTS[3]];
 const REGISTERING: [&str; 5] = ["every", "cron", "grace", "timezone", "create"];
 
 pub struct Summary<'a> {
@@ -98,12 +99,12 @@ impl<'a> Summary<'a> {
     /// curl calls any body a form, and encodes nothing in it. Says whether it was all counts.
     fn form(&mut self, text: &str) -> bool {
         let is_pair = |part: &str| part.split_once('=').is_some_and(|(name, _)| !name.contains([' ', '\n']));
-        let mut parts = text.split('&').filter(|part| !part.is_empty());
-        if !parts.next().is_some_and(is_pair) {
+        let is_line_of_pairs = !text.contains('\n') && text.split('&').filter(|part| !part.is_empty()).all(is_pair);
+        // Anything else is a log, unless it starts as a summary does. Even then only a number is a count.
+        if !is_line_of_pairs && !text.split_once('=').is_some_and(|(name, _)| MEMBERS.contains(&name)) {
             return false;
         }
-        // What is not a line of pairs may be a log, in which only a number is a count.
-        let (is_line_of_pairs, mut only_counts) = (!text.contains('\n') && parts.all(is_pair), true);
+        let mut only_counts = true;
         for (name, value) in form_urlencoded::parse(text.as_bytes()) {
             let is_number = Count::read(&value).number().is_some();
             let is_count = (is_number || is_line_of_pairs) && self.count(&name, &value);
@@ -114,8 +115,7 @@ impl<'a> Summary<'a> {
 
     /// Says whether the object was a summary, and not a log that happens to be JSON.
     pub fn object(&mut self, object: Json) -> bool {
-        let names = ["errors", "log", "error", "message", COUNTS[0], COUNTS[1], COUNTS[2], COUNTS[3]];
-        let [errors, log, error, message, counts @ ..] = object.members(names);
+        let [errors, log, error, message, counts @ ..] = object.members(MEMBERS);
         for (name, value) in COUNTS.into_iter().zip(counts) {
             value.inspect(|value| _ = self.count(name, &value.text()));
         }

@@ -56,12 +56,20 @@ pub async fn report(app: &App, mut filings: Vec<(Owner, Filing)>) -> Result<Vec<
 #[derive(Default)]
 struct Batch<'f> {
     letters: HashMap<i64, Letter>,
-    /// By subject and merge key, then by `Letter::only_like`, since one item can have very many payloads.
-    by_key: HashMap<(i64, String), HashMap<Option<String>, Vec<i64>>>,
+    /// By subject and merge key.
+    by_key: HashMap<(i64, String), Item>,
     attempts_without_item: HashMap<i64, i64>,
     changed: BTreeMap<i64, Slot>,
     bodies: BTreeMap<i64, (Option<&'f str>, Option<&'f str>)>,
     history: Vec<Entry>,
+}
+
+/// The ids of one item's letters, of which there can be very many.
+#[derive(Default)]
+struct Item {
+    /// By `Letter::only_like`.
+    by_payload: HashMap<Option<String>, Vec<i64>>,
+    newest_open: Option<i64>,
 }
 
 pub async fn file(ledger: &mut Ledger<'_>, filings: Vec<(Slot, &Filing)>) -> Result<Vec<Filed>> {
@@ -110,19 +118,26 @@ impl<'f> Batch<'f> {
 
     fn add(&mut self, letter: Letter, now: Time) {
         let (id, key) = (letter.id, letter.merge_key.clone().map(|key| (letter.subject_id, key)));
-        let payload = letter.only_like(now).map(String::from);
+        let (payload, open) = (letter.only_like(now).map(String::from), letter.status.is_open().then_some(id));
         if let (None, Some(key)) = (self.letters.insert(id, letter), key) {
-            self.by_key.entry(key).or_default().entry(payload).or_default().push(id);
+            let item = self.by_key.entry(key).or_default();
+            item.by_payload.entry(payload).or_default().push(id);
+            item.newest_open = item.newest_open.max(open);
         }
     }
 
-    fn alike(&self, key: Option<(i64, String)>, hash: Option<&str>) -> Vec<&Letter> {
-        let Some(of_item) = key.and_then(|key| self.by_key.get(&key)) else { return Vec::new() };
-        let ids: Vec<_> = match hash {
-            Some(hash) => [None, Some(hash.into())].iter().filter_map(|payload| of_item.get(payload)).collect(),
-            None => of_item.values().collect(),
+    /// The letters of its item that a filing could join.
+    fn alike(&self, key: Option<&(i64, String)>, filing: &Filing) -> Vec<&Letter> {
+        let Some(Item { by_payload, newest_open }) = key.and_then(|key| self.by_key.get(key)) else {
+            return Vec::new();
         };
-        ids.into_iter().flatten().filter_map(|id| self.letters.get(id)).collect()
+        let with = |hash: Option<&str>| by_payload.get(&hash.map(String::from)).into_iter().flatten();
+        let ids: Vec<_> = match filing.hash() {
+            Some(hash) => with(None).chain(with(Some(hash))).collect(),
+            None if filing.path.is_none() && !filing.changes_nothing() => with(None).chain(newest_open).collect(),
+            None => by_payload.values().flatten().collect(),
+        };
+        ids.into_iter().filter_map(|id| self.letters.get(id)).collect()
     }
 
     async fn take(
@@ -133,7 +148,7 @@ impl<'f> Batch<'f> {
         key: Option<(i64, String)>,
     ) -> Result<Filed> {
         let (now, json) = (ledger.now, filing.payload.as_ref().map(|payload| payload.json.as_str()));
-        let alike = self.alike(key, filing.hash());
+        let alike = self.alike(key.as_ref(), filing);
         // With no item, only the timing shows that a target is filing what it was sent.
         let by_timing = self.attempts_without_item.get(&ledger[slot].id).filter(|_| filing.item_id.is_none());
         let attempts =
@@ -149,7 +164,11 @@ impl<'f> Batch<'f> {
                     entry.payload = json.map(String::from);
                 }
                 self.history.push(entry);
-                (Filed { id: letter.id, created: false }, letter.refile(filing, now))
+                let is_news = letter.refile(filing, now);
+                if let Some(item) = key.and_then(|key| self.by_key.get_mut(&key)).filter(|_| letter.status.is_open()) {
+                    item.newest_open = item.newest_open.max(Some(letter.id));
+                }
+                (Filed { id: letter.id, created: false }, is_news)
             }
             None => {
                 let id = ledger.tx.next_id(Counter::Letter).await?;

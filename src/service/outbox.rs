@@ -52,12 +52,20 @@ pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<(
         let subjects =
             tx.subjects_by_id(&alerts.iter().filter_map(|alert| alert.subject_id).collect::<Vec<_>>()).await?;
         let routes: HashMap<_, _> = subjects.iter().map(|subject| (subject.id, config.routes.of(subject))).collect();
+        let old = tx.copies_of(ids).await?;
         for alert in &alerts {
             let route = alert.subject_id.and_then(|id| routes.get(&id).copied()).unwrap_or(route_of(alert, config));
             let has_moved = alert.route != route.name;
             moved.extend(has_moved.then_some((alert.id, route.name.as_str())));
-            // A channel that is added is not sent what people have had, unless it is to stand in for one that fails.
-            let is_owed = |copy: &Copy| has_moved || alert.delivered_at.is_none() || copy.role == Role::Fallback;
+            // Once someone has it, only the kinds of channel that were still to get it do, and what stands in for them.
+            let was_waiting = |copy: &Copy| {
+                let same_kind =
+                    |other: &Copy| other.destination.split(' ').next() == copy.destination.split(' ').next();
+                old.get(&alert.id).into_iter().flatten().any(|other| other.state == State::Pending && same_kind(other))
+            };
+            let is_owed = |copy: &Copy| {
+                alert.delivered_at.is_none() || copy.role == Role::Fallback || (has_moved && was_waiting(copy))
+            };
             new.extend(copies(alert, route, now).filter(is_owed));
         }
         tx.move_alerts(&moved).await?;

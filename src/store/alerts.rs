@@ -100,15 +100,20 @@ impl Db {
         self.over(sql, args![], ids.iter().map(|id| args![*id]).collect()).await
     }
 
-    /// Each with its copies.
-    pub async fn alerts_with_copies(&mut self, filter: &Filter, window: &Window) -> Result<Page<(Stored, Vec<Copy>)>> {
-        let page = self.alerts(filter, window).await?;
+    pub async fn copies_of(&mut self, alert_ids: &[i64]) -> Result<HashMap<i64, Vec<Copy>>> {
         let sql =
             "SELECT delivery.* FROM batch(id) CROSS JOIN delivery WHERE alert_id = batch.id ORDER BY role, destination";
         let mut copies = HashMap::<_, Vec<_>>::new();
-        for copy in self.over::<Copy>(sql, args![], page.items.iter().map(|alert| args![alert.id]).collect()).await? {
+        for copy in self.over::<Copy>(sql, args![], alert_ids.iter().map(|id| args![*id]).collect()).await? {
             copies.entry(copy.alert_id).or_default().push(copy);
         }
+        Ok(copies)
+    }
+
+    /// Each with its copies.
+    pub async fn alerts_with_copies(&mut self, filter: &Filter, window: &Window) -> Result<Page<(Stored, Vec<Copy>)>> {
+        let page = self.alerts(filter, window).await?;
+        let mut copies = self.copies_of(&page.items.iter().map(|alert| alert.id).collect::<Vec<_>>()).await?;
         Ok(page.map(|alert| {
             let own = copies.remove(&alert.id).unwrap_or_default();
             (alert, own)

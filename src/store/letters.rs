@@ -148,6 +148,13 @@ impl Db {
         self.all(sql, args![letter_id]).await
     }
 
+    /// The ids of a workflow's letters that replay has left for a person.
+    pub async fn stalled_letters(&mut self, subject_id: i64) -> Result<Vec<i64>> {
+        let sql = "SELECT id FROM letter WHERE subject_id = $1 AND status IN ('waiting', 'uncertain')
+            AND (status = 'uncertain' OR (auto_attempts > 0 AND wake_at IS NULL))";
+        self.values(sql, args![subject_id]).await
+    }
+
     pub async fn count_waiting(&mut self, subject_id: i64) -> Result<i64> {
         let sql = "SELECT count(*) FROM letter WHERE subject_id = $1 AND status IN ('waiting', 'uncertain')";
         Ok(self.value(sql, args![subject_id]).await?.unwrap_or(0))

@@ -69,9 +69,10 @@ impl Filing {
         }
     }
 
-    /// What the letters that this may join have in common: the item, else the payload, else where it stood.
+    /// What the letters that this may join have in common: the item, else the payload and path, else where it stood.
     pub fn merge_key(&self) -> Option<String> {
-        let of_payload = || self.hash().map(|hash| format!("payload {hash}"));
+        let path = || self.path.as_ref().map(fingerprint::digest).unwrap_or_default();
+        let of_payload = || self.hash().map(|hash| format!("payload {hash}{}", path()));
         let of_place = |place| format!("place {}", fingerprint::digest(format!("{place} {}", self.cause.message)));
         self.item_id.as_deref().map(item_key).or_else(of_payload).or_else(|| self.place.as_ref().map(of_place))
     }

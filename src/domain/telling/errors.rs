@@ -44,8 +44,8 @@ impl Topic {
 
     fn due_at(&self, error: &LoggedError, settings: &Settings) -> Time {
         match error.told_at {
+            _ if error.is_news() && self.told_new >= ONE_BY_ONE => self.window_from + settings.repeat_after,
             Some(told_at) => told_at + error.quiet,
-            None if self.told_new >= ONE_BY_ONE => self.window_from + settings.repeat_after,
             None => Time(0),
         }
     }
@@ -62,7 +62,7 @@ impl Topic {
             [error] => Some(one(subject, error, settings, now)),
             _ => Some(several(subject, &due, now)),
         };
-        if due.iter().any(|error| error.told_at.is_none()) {
+        if due.iter().any(|error| error.is_news()) {
             if now >= self.window_from + settings.repeat_after {
                 (self.window_from, self.told_new) = (now, 0);
             }

@@ -47,12 +47,14 @@ impl Tally {
         }
     }
 
-    pub fn named(&self) -> Vec<i64> {
-        self.lines.iter().map(|(id, _)| *id).collect()
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
     }
 
-    pub fn withdraw(&mut self, id: i64) {
-        self.count -= self.lines.extract_if(.., |(named, _)| *named == id).count();
+    /// Drops what is not about the letters with these ids.
+    pub fn keep_to(&mut self, ids: &[i64]) {
+        let gone = self.lines.extract_if(.., |(id, _)| !ids.contains(id)).count();
+        self.count = (self.count - gone).min(ids.len());
     }
 
     fn into_lines(self) -> impl Iterator<Item = String> {

@@ -56,11 +56,9 @@ impl Ledger<'_> {
         let mut errors =
             if due(self[slot].state.told.errors.tell_at) { self.untold_errors(slot).await? } else { Vec::new() };
         // People must not be sent to a letter that has been dealt with since.
-        let stalled = self[slot].state.told.letters.stalled.named();
-        for letter in self.tx.letters_by_id(&stalled).await? {
-            if !letter.status.is_open() {
-                self[slot].state.told.letters.stalled.withdraw(letter.id);
-            }
+        let subject = &mut self.entries[slot.0].subject;
+        if !subject.state.told.letters.stalled.is_empty() {
+            subject.state.told.letters.stalled.keep_to(&self.tx.stalled_letters(subject.id).await?);
         }
         let Subject { id, state, .. } = &self.entries[slot.0].subject;
         let recovering = state.incident.is_none() && state.told.status.believed_unwell();

@@ -184,7 +184,7 @@ CREATE TABLE occurrence (
 CREATE UNIQUE INDEX occurrence_once ON occurrence (execution, subject_id) WHERE execution IS NOT NULL;
 CREATE INDEX occurrence_by_child ON occurrence (passes_on) WHERE passes_on IS NOT NULL;
 CREATE INDEX occurrence_by_error ON occurrence (error_id, id);
-CREATE INDEX occurrence_by_time ON occurrence (at, error_id);
+CREATE INDEX occurrence_by_time ON occurrence (at, error_id, subject_id);
 
 CREATE TABLE letter (
     id BIGINT PRIMARY KEY,
@@ -264,8 +264,11 @@ CREATE TABLE n8n_instance (
 CREATE TABLE n8n_workflow (
     subject_id BIGINT PRIMARY KEY,
     instance TEXT NOT NULL,
-    workflow_id TEXT NOT NULL
+    workflow_id TEXT NOT NULL,
+    -- Of its name in n8n, under which it reports even if its monitor has another.
+    own_slug TEXT NOT NULL
 );
+CREATE INDEX n8n_workflow_by_slug ON n8n_workflow (own_slug);
 CREATE UNIQUE INDEX n8n_workflow_by_id ON n8n_workflow (workflow_id, instance);
 CREATE INDEX n8n_workflow_by_instance ON n8n_workflow (instance);
 

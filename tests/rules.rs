@@ -171,6 +171,8 @@ fn a_failures_class_comes_from_its_status_or_else_its_message() {
         (None, "457: row has no email", Class::Unknown),
         (None, "API returned 401 while fetching contacts", Class::Auth),
         (None, "Stripe returned 402 (card declined)", Class::Permanent),
+        (None, "the server responded with a status of 404", Class::Permanent),
+        (None, "Error: 503", Class::Transient),
         (None, "529: overloaded", Class::Transient),
     ];
     for (status, message, class) in cases {

@@ -43,11 +43,11 @@ static STATUS: LazyLock<Regex> = LazyLock::new(|| {
     let with_reason = REASONS.map(|(status, reason)| format!(r"{status}\)?:? \(?{reason}")).join("|");
     let forms = [
         format!(
-            r#"(?i:\b(?:status(?:[ _]?code)?|http(?:/[\d.]+|[ _]?(?:error|code))?|(?:response|error)[ _]code|returned (?:an )?error))["']?[ :=(]+{any}\b"#
+            r#"(?i:\b(?:status(?:[ _]?code| of)?|http(?:/[\d.]+|[ _]?(?:error|code))?|(?:response|error)[ _]code|returned (?:an )?error))["']?[ :=(]+{any}\b"#
         ),
-        format!(r#"(?:\bError |"code": ?)(?:{usual})\b"#),
+        format!(r#"(?:\bError |"code": ?|error occurred \()(?:{usual})\b"#),
         format!(
-            r"\b(?:returned|answered|responded with) (?:{usual})(?:$|[[:punct:]\n]| \(| (?:for|from|on|in|at|when|while|after|with|and|but|status|error|response)\b)"
+            r"(?i:\b(?:returned|answered|responded with|error:?)) (?:{usual})(?:$|[[:punct:]\n]| \(| (?:for|from|on|in|at|when|while|after|with|and|but|because|status|error|response)\b)"
         ),
         format!(
             r#"^{any}(?: - |$)|^(?:{usual}): |^(?:40[134]|42[29]|50[23]|529) [A-Z{{"]|\b{any} (?:Client|Server) Error"#

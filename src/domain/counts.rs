@@ -61,7 +61,7 @@ impl Counts {
         if self.succeeded == Count::Absent { &self.total } else { &self.succeeded }
     }
 
-    /// `total 50, succeeded 46`, or `no count`.
+    /// `total 50, succeeded 46`.
     pub fn describe(&self) -> String {
         let named = [
             ("total", &self.total),
@@ -74,8 +74,7 @@ impl Counts {
             Count::Read(n) => Some(format!("{name} {n}")),
             Count::Unreadable(sent) => Some(format!("{name} \"{sent}\" (not a count)")),
         };
-        let parts: Vec<_> = named.into_iter().filter_map(describe).collect();
-        if parts.is_empty() { "no count".into() } else { parts.join(", ") }
+        named.into_iter().filter_map(describe).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -101,8 +100,12 @@ pub struct Expect {
 impl Expect {
     /// The first rule that a run breaks.
     pub fn broken_by(&self, counts: &Counts, duration: Option<Span>, baseline: &Baseline) -> Option<Trouble> {
-        let trouble = |rule| Trouble::new(Kind::Count, rule, counts.describe());
-        if let Some(rule) = self.on_failed(counts).or_else(|| sum_rule(counts)).or_else(|| self.on_items(counts)) {
+        if let Some(rule) = self.on_failed(counts).or_else(|| sum_rule(counts)) {
+            return Some(Trouble::new(Kind::Count, rule, counts.describe()));
+        }
+        let seen = || if *counts.items() == Count::Absent { "no count of the items".into() } else { counts.describe() };
+        let trouble = |rule| Trouble::new(Kind::Count, rule, seen());
+        if let Some(rule) = self.on_items(counts) {
             return Some(trouble(rule));
         }
         if let Some(rule) = self.on_drop(counts, baseline) {

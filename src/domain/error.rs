@@ -69,6 +69,8 @@ pub struct Failure {
     pub execution: Option<String>,
     /// The `execution` of the sub-workflow whose failure this only passes on.
     pub passes_on: Option<String>,
+    /// The `execution` of the workflow that started this one.
+    pub called_by: Option<String>,
     pub is_retry: bool,
     pub url: Option<String>,
     pub at: Time,
@@ -130,26 +132,30 @@ pub struct Occurrence {
 }
 
 impl Failure {
+    /// Its own, and those that it is linked with.
+    pub fn executions(&self) -> impl Iterator<Item = &str> {
+        [&self.execution, &self.passes_on, &self.called_by].into_iter().flatten().map(String::as_str)
+    }
+
     pub fn occurrence(&self, id: i64, error_id: i64, subject_id: i64) -> Occurrence {
         let Failure { at, execution, passes_on, cause, url, .. } = self.clone();
         Occurrence { id, error_id, subject_id, at, execution, passes_on, message: cause.message, url }
     }
 }
 
-/// The ids of the errors that hold some executions.
+/// Where some executions are logged: the subjects that each was reported for, with their errors' ids.
 #[derive(Default)]
 pub struct Executions {
-    /// With the subject that each was reported for.
     own: HashMap<String, BTreeMap<i64, i64>>,
-    passed_on: HashMap<String, i64>,
+    /// By the execution whose failure they pass on.
+    passed_on: HashMap<String, BTreeMap<i64, i64>>,
 }
 
 impl Executions {
     pub fn add(&mut self, Occurrence { error_id, subject_id, execution, passes_on, .. }: &Occurrence) {
-        if let Some(execution) = execution {
-            self.own.entry(execution.clone()).or_default().insert(*subject_id, *error_id);
+        for (known, key) in [(&mut self.own, execution), (&mut self.passed_on, passes_on)] {
+            key.iter().for_each(|key| _ = known.entry(key.clone()).or_default().insert(*subject_id, *error_id));
         }
-        self.passed_on.extend(passes_on.clone().map(|child| (child, *error_id)));
     }
 
     /// The error that has this very failure already.
@@ -157,11 +163,11 @@ impl Executions {
         self.own.get(failure.execution.as_ref()?)?.get(&subject_id).copied()
     }
 
-    /// A parent and its sub-workflow are one fault, whichever is heard of first.
-    pub fn same_fault(&self, failure: &Failure) -> Option<i64> {
-        let of_child = || self.own.get(failure.passes_on.as_ref()?)?.values().next();
-        let mut origins = [&failure.execution, &failure.passes_on].into_iter().flatten();
-        origins.find_map(|origin| self.passed_on.get(origin)).or_else(of_child).copied()
+    /// A parent and its sub-workflow are one fault, whichever is heard of first. Gives subjects and errors.
+    pub fn same_fault(&self, failure: &Failure) -> Vec<(i64, i64)> {
+        let child = failure.passes_on.as_ref().and_then(|child| self.own.get(child));
+        let parents = failure.executions().filter_map(|origin| self.passed_on.get(origin));
+        parents.chain(child).flatten().map(|(subject_id, error_id)| (*subject_id, *error_id)).collect()
     }
 }
 

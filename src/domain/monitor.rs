@@ -252,8 +252,7 @@ impl Monitor {
         let due = self.due_at.filter(|_| !self.overdue).map(|due| due - rules.schedule.early());
         let expected_from = earliest([due, self.open_starts().map(|start| start.first).min()]);
         let overlaps = expected_from.is_some_and(|from| from <= gap.to) && self.look_at(rules) >= Some(gap.from);
-        // n8n keeps its runs until they are fetched, so a gap loses none.
-        if !overlaps || rules.n8n.is_some() {
+        if !overlaps {
             return false;
         }
         let next = rules.schedule.next(gap.to);

@@ -6,7 +6,7 @@ use super::{
     check::{Check, Value},
     incident::{Incident, Kind, Trouble, Verdict},
     is_default,
-    monitor::Monitor,
+    monitor::{Gap, Monitor},
     name::{Name, Patterns},
     polled::Polled,
     rules::Rules,
@@ -255,6 +255,12 @@ impl Subject {
             self.state.monitor.forget_baseline();
         }
         Some(IncidentChange { subject_id: self.id, incident: (**incident).clone(), resolved_at: None })
+    }
+
+    /// As `Monitor::excuse`. n8n keeps its runs until they are fetched, so a gap loses only those that it does not save.
+    pub fn excuse(&mut self, gap: Gap) -> bool {
+        let is_kept = self.origin == Origin::N8n && !self.state.polled.as_ref().is_some_and(|polled| polled.reports);
+        !is_kept && self.state.monitor.excuse(&self.rules, gap)
     }
 
     /// Pulls in whatever lies ahead only because the clock was set back to `now`.

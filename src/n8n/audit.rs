@@ -61,6 +61,7 @@ pub async fn audit(
         Some(zone) => Some(zone.clone()),
         None => history::learn_zone(client, &history.listed, &workflows).await?,
     };
+    let runs_unpublished = client.is_version_1().await;
     let (saves_by_default, mut audited) = (history::shows_successes(&history.listed, &workflows), Vec::new());
     for workflow in workflows.values().filter(|workflow| workflow.active && wanted(workflow)) {
         let (triggers, zone) = (&workflow.triggers, workflow.settings.timezone.as_ref().or(zone.as_ref()));
@@ -78,7 +79,9 @@ pub async fn audit(
             }
             _ => {}
         }
-        findings.extend(error_workflow(workflow, &workflows).into_iter().chain(settings_and_nodes(workflow)));
+        findings.extend(
+            error_workflow(workflow, &workflows, runs_unpublished).into_iter().chain(settings_and_nodes(workflow)),
+        );
         let schedule = schedule.map_or("unknown".into(), |schedule| schedule.describe());
         audited.push(Audited {
             id: workflow.id.clone(),
@@ -106,7 +109,7 @@ fn silence(due: &str, is_saved: bool) -> Finding {
     )
 }
 
-fn error_workflow(workflow: &Workflow, all: &BTreeMap<String, Workflow>) -> Option<Finding> {
+fn error_workflow(workflow: &Workflow, all: &BTreeMap<String, Workflow>, runs_unpublished: bool) -> Option<Finding> {
     let Some(id) = &workflow.settings.error_workflow else {
         let fix = "Import error-handler.json, and choose it under Settings, Error Workflow.";
         return (!workflow.has("errorTrigger"))
@@ -119,7 +122,7 @@ fn error_workflow(workflow: &Workflow, all: &BTreeMap<String, Workflow>) -> Opti
     };
     let (what, fix) = match () {
         _ if !handler.has("errorTrigger") => ("has no Error Trigger", choose),
-        _ if !handler.active && workflow.has_versions => ("is not published, so n8n does not run it", "Publish it."),
+        _ if !handler.active && !runs_unpublished => ("is not published, so n8n does not run it", "Publish it."),
         _ if handler.settings.callers.as_ref().is_some_and(|callers| !callers.contains(&workflow.id)) => {
             ("may not be called by it", "Allow that in the error workflow's settings.")
         }

@@ -7,7 +7,7 @@ use reqwest::{Method, header::HeaderValue};
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
-use super::{execution::Execution, workflow::Workflow};
+use super::{execution::Execution, run_data::RunData, workflow::Workflow};
 use crate::{
     domain::{
         alert::web_url,
@@ -164,6 +164,12 @@ impl Client<'_> {
         self.body(reply, "workflow:read").map(drop)
     }
 
+    /// The API names no version, but n8n 1 has no filter for crashes.
+    pub async fn is_version_1(&self) -> bool {
+        let reply = self.get(&["executions"], &[("limit", "1"), ("status", "crashed")], MAX_PAGE).await;
+        reply.is_ok_and(|reply| is_refusal(&reply, &[400]))
+    }
+
     /// Newest id first, in whole pages, until one reaches `down_to` or there are `most`.
     pub async fn executions(&self, status: Option<&str>, down_to: u64, most: usize) -> Result<Vec<Execution>> {
         let mut all: Vec<Execution> = Vec::new();
@@ -197,6 +203,18 @@ impl Client<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a test in the editor started this sub-workflow's execution, directly or through a few others.
+    pub async fn is_part_of_a_test(&self, data: &RunData<'_>) -> Result<bool> {
+        let mut caller = data.caller.clone();
+        for _ in 0..5 {
+            let Some(id) = caller.as_ref().filter(|by| by.source == "integrated").map(|by| by.execution_id) else {
+                break;
+            };
+            caller = self.run_data(id).await?.and_then(|text| RunData::parse(&text)?.caller);
+        }
+        Ok(caller.is_some_and(|by| by.source == "manual"))
     }
 }
 

@@ -24,17 +24,20 @@ const MAX_SLOTS: usize = 50_000;
 pub fn read(expression: &str) -> Option<Cron> {
     let lower = expression.trim().to_lowercase();
     let line = PRESETS.iter().find(|(preset, _)| *preset == lower).map_or(lower.as_str(), |(_, line)| line);
-    let mut fields: Vec<_> = line.split_whitespace().collect();
+    let mut fields: Vec<_> = line.split_whitespace().map(String::from).collect();
     if !fields.iter().flat_map(|field| field.split(',')).all(is_plain_range) {
         return None;
     }
-    // To n8n a range of every day is no restriction, where Debian's cron would add it to the other day field.
+    // n8n takes either day field if both leave days out. Debian's cron goes by whether they start with `*`.
     let [.., day, _, weekday] = &mut fields[..] else { return None };
-    if *day == "1-31" {
-        *day = "*";
+    if matches!(day.trim_end_matches("/1"), "*" | "1-31") {
+        *day = "*".into();
     }
-    if matches!(*weekday, "0-6" | "0-7" | "1-7" | "sun-sat") {
-        *weekday = "*";
+    if matches!(weekday.trim_end_matches("/1"), "*" | "0-6" | "0-7" | "1-7" | "sun-sat") {
+        *weekday = "*".into();
+    }
+    if day != "*" && weekday != "*" {
+        (*day, *weekday) = (day.replace('*', "1-31"), weekday.replace('*', "0-6"));
     }
     fields.join(" ").parse().ok()
 }

@@ -92,6 +92,7 @@ pub fn read(body: Json, masker: &Masker, now: Time) -> Result<Failure, String> {
     Ok(Failure {
         execution: own_id.map(|id| execution_key(workflow_id.as_deref().unwrap_or(name.slug()), &id)),
         passes_on: error.and_then(passed_on),
+        called_by: None,
         workflow: name,
         workflow_id,
         cause,

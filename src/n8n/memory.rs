@@ -22,6 +22,7 @@ pub struct Memory {
     pub cursor: Option<Cursor>,
     /// The instance's zone, as its runs show it.
     pub zone: Option<Zone>,
+    pub zone_read_at: Option<Time>,
     /// A workflow that leaves it to the instance has had a success listed.
     pub saves_successes: bool,
     /// People have been told that it seems not to.

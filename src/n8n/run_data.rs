@@ -31,6 +31,24 @@ pub struct RunData<'a> {
     passes: BTreeMap<String, Vec<Pass<'a>>>,
     nodes: Vec<Node>,
     settings: Settings,
+    pub caller: Option<Caller>,
+}
+
+/// The execution that started a sub-workflow's.
+#[derive(Clone)]
+pub struct Caller {
+    workflow_id: String,
+    pub execution_id: u64,
+    /// What started that in turn: `manual` for the editor, `integrated` for another workflow.
+    pub source: String,
+}
+
+impl Caller {
+    fn read(parent: Json) -> Option<Caller> {
+        let [workflow, execution, context] = parent.members(["workflowId", "executionId", "executionContext"]);
+        let source = word(context.and_then(|context| context.get("source"))).unwrap_or_default();
+        Some(Caller { workflow_id: word(workflow)?, execution_id: word(execution)?.parse().ok()?, source })
+    }
 }
 
 #[derive(Deserialize)]
@@ -99,7 +117,8 @@ impl<'a> RunData<'a> {
         let [error, last_node, passes] = data?.get("resultData")?.members(["error", "lastNodeExecuted", "runData"]);
         let [nodes, settings] = workflow.map(|workflow| workflow.members(["nodes", "settings"])).unwrap_or_default();
         let settings = Settings::read(&read::<Value>(settings));
-        Some(RunData { error, last_node: word(last_node), passes: read(passes), nodes: read(nodes), settings })
+        let caller = data?.get("parentExecution").and_then(Caller::read);
+        Some(RunData { caller, error, last_node: word(last_node), passes: read(passes), nodes: read(nodes), settings })
     }
 
     /// Whether it shows no node at all, not even the trigger.
@@ -143,14 +162,23 @@ impl<'a> RunData<'a> {
                     error,
                     input: input.and_then(|input| input.get("json")),
                 };
-                let paired =
-                    |output: &Json<'a>| item(error_of(*output), paired_index(*output).and_then(|at| inputs.get(at)));
+                // A Code node that runs once fails with one item for them all, which is paired with none or with the first.
+                let is_for_all = node.runs_once() && pass.outputs().iter().flatten().flatten().count() == 1;
+                let paired = |output: &Json<'a>| {
+                    let mut of: Vec<_> = paired_indexes(*output).into_iter().map(|at| inputs.get(at)).collect();
+                    if is_for_all {
+                        of = inputs.iter().map(Some).collect();
+                    }
+                    of.resize(of.len().max(1), None);
+                    let error = error_of(*output);
+                    of.into_iter().map(move |input| item(error, input))
+                };
                 match node.on_error {
                     _ if pass.error.is_some() => {
                         failed.extend(inputs.iter().map(|input| item(pass.error, Some(input))))
                     }
                     OnError::ContinueErrorOutput if outputs > 1 => {
-                        failed.extend(pass.output(outputs - 1).iter().map(paired))
+                        failed.extend(pass.output(outputs - 1).iter().flat_map(paired))
                     }
                     OnError::ContinueRegularOutput => {
                         // An item that came in with an error failed earlier, and is only passing through.
@@ -158,7 +186,13 @@ impl<'a> RunData<'a> {
                             let earlier = each.input.and_then(|input| input.get("error"));
                             each.error.is_some_and(|error| earlier.is_none_or(|earlier| earlier.raw() != error.raw()))
                         };
-                        failed.extend(pass.output(0).iter().map(paired).filter(is_new));
+                        failed.extend(
+                            pass.output(0)
+                                .iter()
+                                .filter(|output| error_of(**output).is_some())
+                                .flat_map(paired)
+                                .filter(is_new),
+                        );
                     }
                     _ => {}
                 }
@@ -186,9 +220,15 @@ impl<'a> RunData<'a> {
     ) -> Option<Failure> {
         let [reason, name] = self.error.map(|error| error.members(["reason", "name"]).map(word)).unwrap_or_default();
         let by_hand = reason.as_deref() == Some("manual") || name.as_deref() == Some("ManualExecutionCancelledError");
+        // n8n 1 leaves no error for either, so only the time can tell a stop by hand from a time-out.
+        let took = execution.stopped_at.zip(execution.started_at).map(|(stopped, started)| stopped - started);
+        let in_time = self.settings.timeout.zip(took).is_some_and(|(limit, took)| took.0 + 500 < limit.0);
         let message = match (execution.status, self.error) {
             (Status::Canceled, _) if by_hand => return None,
-            (Status::Canceled, None) if self.is_blank() => Some("The execution timed out or was stopped"),
+            (Status::Canceled, None) if in_time => return None,
+            (Status::Canceled, None) if self.settings.timeout.is_none() => {
+                Some("The execution timed out or was stopped")
+            }
             (Status::Canceled, None) => Some("The execution timed out, in this node or the one after it"),
             (Status::Crashed, None) => Some("n8n stopped while the workflow was running"),
             (_, None) => Some("The execution failed, and its error could not be read"),
@@ -202,6 +242,10 @@ impl<'a> RunData<'a> {
             cause: failure::cause(self.error, given, masker),
             execution: Some(failure::execution_key(&execution.workflow_id, &id.unwrap_or(execution.id.to_string()))),
             passes_on: self.error.and_then(failure::passed_on),
+            called_by: self
+                .caller
+                .as_ref()
+                .map(|by| failure::execution_key(&by.workflow_id, &by.execution_id.to_string())),
             is_retry: execution.mode == Mode::Retry,
             url: Some(url),
             at: execution.ended_at().map_or(now, |at| at.min(now)),
@@ -209,9 +253,9 @@ impl<'a> RunData<'a> {
     }
 }
 
-/// Which input item an output came from. `pairedItem` is a number, an object or a list of them.
-fn paired_index(item: Json) -> Option<usize> {
-    let paired = item.get("pairedItem")?;
-    let paired = paired.entries().map_or(Some(paired), |(entries, _)| entries.first().copied())?;
-    word(paired.get("item").or(Some(paired)))?.parse().ok()
+/// Which input items an output came from. `pairedItem` is a number, an object or a list of them.
+fn paired_indexes(item: Json) -> Vec<usize> {
+    let index = |paired: Json| word(paired.get("item").or(Some(paired)))?.parse().ok();
+    let paired = item.get("pairedItem").map(|paired| read::<Option<Vec<Json>>>(Some(paired)).unwrap_or(vec![paired]));
+    paired.into_iter().flatten().filter_map(index).collect()
 }

@@ -10,7 +10,7 @@ use crate::domain::{
     json::{Json, word},
     name::{MAX_NAME, Name},
     text,
-    time::{Time, Zone},
+    time::{Span, Time, Zone},
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -20,8 +20,6 @@ pub struct Workflow {
     pub name: Name,
     pub active: bool,
     pub archived: bool,
-    /// n8n 2 runs a published version. In n8n 1 an error workflow need not be active.
-    pub has_versions: bool,
     pub tags: Vec<String>,
     pub settings: Settings,
     pub triggers: Triggers,
@@ -38,6 +36,7 @@ pub struct Settings {
     pub saves_successes: Option<bool>,
     pub saves_failures: Option<bool>,
     pub error_workflow: Option<String>,
+    pub timeout: Option<Span>,
     /// The ids of the only workflows that may call it, if it names them.
     pub callers: Option<Vec<String>>,
 }
@@ -50,6 +49,10 @@ impl Settings {
             timezone: set("timezone").and_then(|name| name.parse().ok()),
             saves_successes: set("saveDataSuccessExecution").map(|value| value != "none"),
             saves_failures: set("saveDataErrorExecution").map(|value| value != "none"),
+            timeout: settings["executionTimeout"]
+                .as_i64()
+                .filter(|seconds| (1..1 << 40).contains(seconds))
+                .map(Span::secs),
             error_workflow: set("errorWorkflow").map(String::from),
             callers: match set("callerPolicy") {
                 Some("none") => Some(Vec::new()),
@@ -118,6 +121,11 @@ impl Node {
         url.contains("/ping/") || ["/api/v1/runs", "/api/v1/keys/commit"].iter().any(|path| url.ends_with(path))
     }
 
+    /// Whether it is a Code node that is given all its items at once. Only a node in an execution's data can tell.
+    pub fn runs_once(&self) -> bool {
+        self.kind() == "code" && !self.parameters.contains("\"runOnceForEachItem\"")
+    }
+
     /// The name of a built-in node's type.
     pub fn kind(&self) -> &str {
         self.of_type.strip_prefix("n8n-nodes-base.").unwrap_or_default()
@@ -161,7 +169,6 @@ struct Version {
 impl TryFrom<Listed> for Workflow {
     type Error = String;
     fn try_from(listed: Listed) -> Result<Workflow, String> {
-        let has_versions = listed.active_version.is_some();
         let (mut nodes, connections, published_at) = match listed.active_version {
             Some(version) => {
                 let events = version.workflow_publish_history.iter().flatten();
@@ -182,7 +189,6 @@ impl TryFrom<Listed> for Workflow {
             id: listed.id,
             active: listed.active,
             archived: listed.is_archived == Some(true),
-            has_versions,
             tags: listed.tags.into_iter().flatten().map(|tag| tag.name).collect(),
             settings: Settings::read(&listed.settings),
             triggers,

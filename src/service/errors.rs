@@ -34,8 +34,7 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
     let stored = ledger.tx.errors_like(&Vec::from_iter(wanted)).await?.into_iter();
     let mut stored: HashMap<_, _> =
         stored.map(|error| ((error.subject_id, error.fingerprint.clone()), error)).collect();
-    let named = failures.iter().flat_map(|failure| [&failure.execution, &failure.passes_on]).flatten();
-    let named: BTreeSet<_> = named.map(String::as_str).collect();
+    let named: BTreeSet<_> = failures.iter().flat_map(Failure::executions).collect();
     let mut executions = Executions::default();
     ledger.tx.occurrences_of(&Vec::from_iter(named)).await?.iter().for_each(|known| executions.add(known));
 
@@ -46,7 +45,7 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
             ids.push(id);
             continue;
         }
-        let id = match executions.same_fault(failure) {
+        let id = match spoken_for(ledger, slot, executions.same_fault(failure)).await? {
             Some(id) => id,
             None => {
                 let like = |key| ledger.errors(slot).remove(&key).or_else(|| stored.remove(&(subject_id, key)));
@@ -61,6 +60,19 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
     }
     ledger.tx.add_occurrences(&occurrences).await?;
     Ok(ids)
+}
+
+/// The first of these errors whose alert has reached the people who would hear of the workflow in `slot`.
+async fn spoken_for(ledger: &mut Ledger<'_>, slot: Slot, errors: Vec<(i64, i64)>) -> Result<Option<i64>> {
+    let config = ledger.config.clone();
+    for (subject_id, error_id) in errors {
+        let other = ledger.by_id(subject_id).await?;
+        let same_route = config.routes.of(&ledger[other]).name == config.routes.of(&ledger[slot]).name;
+        if same_route && (ledger.hold_on(other).await?.is_none() || ledger.hold_on(slot).await?.is_some()) {
+            return Ok(Some(error_id));
+        }
+    }
+    Ok(None)
 }
 
 /// Counts a failure in the error that is `like` it, or in a new one, and tells what that calls for.

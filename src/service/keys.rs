@@ -9,7 +9,6 @@ use crate::{
         key::{Action, Key, State},
         letter::{self, Filing, Letter, Payload, Source, Status},
         name::Name,
-        subject::Type,
     },
     store::Counter,
 };
@@ -81,12 +80,11 @@ pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> 
 /// the replays of its item's other payloads.
 async fn confirm(ledger: &mut Ledger<'_>, done: Vec<(&Reply, &Which)>, mut letters: Vec<Letter>) -> Result<()> {
     let scopes: BTreeSet<_> = done.iter().map(|(reply, _)| reply.scope.slug()).collect();
-    let workflows = ledger.tx.subjects_by_slug(Type::Monitor, &Vec::from_iter(scopes)).await?;
-    let workflows: BTreeMap<_, _> = workflows.into_iter().map(|workflow| (workflow.slug, workflow.id)).collect();
+    let workflows = ledger.tx.monitors_named(&Vec::from_iter(scopes)).await?;
     let mut items = BTreeMap::new();
     for (reply, which) in done {
-        let Some((id, key)) = workflows.get(reply.scope.slug()).zip(reply.key.as_deref()) else { continue };
-        *items.entry((*id, letter::item_key(key))).or_default() |= matches!(which, Which::Key { .. });
+        let Some((workflow, key)) = workflows.get(reply.scope.slug()).zip(reply.key.as_deref()) else { continue };
+        *items.entry((workflow.id, letter::item_key(key))).or_default() |= matches!(which, Which::Key { .. });
     }
     let wanted = items.keys().map(|(id, key)| ((*id, key.as_str()), true)).collect();
     let by_key =

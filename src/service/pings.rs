@@ -127,8 +127,8 @@ async fn write(app: &App, pings: &[&Ping]) -> Result<Vec<Recorded>> {
 impl<'a, 'p> Group<'a, 'p> {
     async fn read(mut ledger: Ledger<'a>, pings: &[&'p Ping]) -> Result<Group<'a, 'p>> {
         let mut monitors: HashMap<_, _> = pings.iter().map(|ping| (ping.monitor.slug(), None)).collect();
-        for subject in ledger.tx.subjects_by_slug(Type::Monitor, &monitors.keys().copied().collect::<Vec<_>>()).await? {
-            if let Some(slot) = monitors.get_mut(subject.slug.as_str()) {
+        for (slug, subject) in ledger.tx.monitors_named(&monitors.keys().copied().collect::<Vec<_>>()).await? {
+            if let Some(slot) = monitors.get_mut(slug.as_str()) {
                 *slot = Some(ledger.admit(subject));
             }
         }

@@ -175,7 +175,7 @@ async fn excuse(ledger: &mut Ledger<'_>, gap: Gap) -> Result<()> {
     ledger.tx.extend_waits(gap).await?;
     change_all(ledger, |subject| {
         let before = subject.state.monitor.clone();
-        excused.extend(subject.state.monitor.excuse(&subject.rules, gap).then(|| subject.name.clone()));
+        excused.extend(subject.excuse(gap).then(|| subject.name.clone()));
         subject.state.monitor != before
     })
     .await?;

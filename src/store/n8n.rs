@@ -1,11 +1,13 @@
 //! What is kept of n8n instances: each one's memory, its workflows' subjects, and reports that wait for a poll.
 
+use std::collections::HashMap;
+
 use super::{Db, Result, Tx, subjects::SELECT};
 use crate::{
     domain::{
         counts::Counts,
         run::{Outcome, Report, Signal},
-        subject::Subject,
+        subject::{Origin, Subject, Type},
         time::Time,
     },
     n8n::memory::Memory,
@@ -34,6 +36,7 @@ impl HeldReport {
 pub struct Linked {
     pub instance: String,
     pub workflow_id: String,
+    pub own_slug: String,
     #[sqlx(flatten)]
     pub subject: Subject,
 }
@@ -54,9 +57,23 @@ impl Db {
         self.linked("workflow_id", workflow_ids).await
     }
 
+    /// The monitor that each slug names: the one with that slug or, unless that is watched, the one that watches a
+    /// workflow of that name.
+    pub async fn monitors_named(&mut self, slugs: &[&str]) -> Result<HashMap<String, Subject>> {
+        let found = self.subjects_by_slug(Type::Monitor, slugs).await?.into_iter();
+        let mut found: HashMap<_, _> = found.map(|subject| (subject.slug.clone(), subject)).collect();
+        let rest: Vec<_> =
+            slugs.iter().copied().filter(|slug| !found.get(*slug).is_some_and(Subject::is_watched)).collect();
+        let workflows = self.linked("own_slug", &rest).await?.into_iter();
+        found.extend(
+            workflows.filter(|each| each.subject.origin == Origin::N8n).map(|each| (each.own_slug, each.subject)),
+        );
+        Ok(found)
+    }
+
     async fn linked(&mut self, column: &str, values: &[&str]) -> Result<Vec<Linked>> {
         let sql = format!(
-            "{SELECT}, instance, workflow_id FROM batch(wanted) CROSS JOIN n8n_workflow
+            "{SELECT}, instance, workflow_id, own_slug FROM batch(wanted) CROSS JOIN n8n_workflow
              JOIN subject ON subject.id = subject_id WHERE {column} = wanted ORDER BY subject.id"
         );
         self.over(&sql, args![], values.iter().map(|value| args![*value]).collect()).await
@@ -90,10 +107,16 @@ impl Tx {
     /// Gives a workflow this subject, in place of any that either had.
     pub async fn link_workflow(&mut self, instance: &str, workflow_id: &str, subject_id: i64) -> Result<()> {
         let unlink = "DELETE FROM n8n_workflow WHERE subject_id = $1 OR (instance = $2 AND workflow_id = $3)";
-        for sql in [unlink, "INSERT INTO n8n_workflow VALUES ($1, $2, $3)"] {
+        for sql in [unlink, "INSERT INTO n8n_workflow VALUES ($1, $2, $3, '')"] {
             self.execute(sql, args![subject_id, instance, workflow_id]).await?;
         }
         Ok(())
+    }
+
+    /// By the subject's id.
+    pub async fn name_workflows(&mut self, slugs: &[(i64, &str)]) -> Result<()> {
+        let sql = "UPDATE n8n_workflow SET own_slug = batch.slug FROM batch(id, slug) WHERE subject_id = batch.id";
+        self.execute_over(sql, args![], slugs.iter().map(|(id, slug)| args![*id, *slug]).collect()).await
     }
 
     /// Keeps the end of a run for the next poll. n8n itself says when a run starts.

@@ -47,8 +47,9 @@ impl Db {
     /// The unresolved errors that have repeated and were seen after `since`, the most frequent since then first.
     pub async fn repeating_errors(&mut self, since: Time) -> Result<Vec<Group>> {
         let sql = "SELECT subject_id, node, message, recent.count FROM (
-                SELECT error_id AS id, count(*) AS count FROM occurrence WHERE at > $1 GROUP BY error_id + 0, error_id
-            ) AS recent JOIN error USING (id) WHERE status <> 'resolved' AND error.count > 1
+                SELECT error_id AS id, subject_id, count(*) AS count FROM occurrence WHERE at > $1
+                GROUP BY error_id + 0, error_id, subject_id
+            ) AS recent JOIN error USING (id, subject_id) WHERE status <> 'resolved' AND error.count > 1
             ORDER BY recent.count DESC, id LIMIT 1000";
         self.all(sql, args![since]).await
     }

@@ -149,6 +149,11 @@ async fn the_zone_is_learned_from_a_run_and_until_then_only_the_longest_gap_is_a
         [&monitor["schedule"], &monitor["due_at"]],
         ["cron 0 9 * * * (America/New_York)", "2027-01-05T14:00:00Z"]
     );
+    n8n.replay(2, "w1", "loop", "14:20");
+    let moved = n8n.data().executions[&2].to_string().replace("America/New_York", "Europe/Berlin");
+    n8n.data().executions.insert(2, moved.parse().unwrap());
+    world.polls_at("14:21", &[]).await;
+    assert_eq!(world.get("monitors/daily").await["schedule"], "cron 0 9 * * * (Europe/Berlin)");
 }
 
 #[tokio::test]
@@ -252,4 +257,15 @@ async fn a_bad_setting_is_named_and_the_key_is_not() {
     }
     let place = Place { file: None, environment: [("FLOWWATCH_N8N_URL".into(), "http://127.0.0.1:1".into())].into() };
     assert_has!(Config::load(&place).unwrap_err(), "FLOWWATCH_N8N_API_KEY");
+}
+
+#[tokio::test]
+async fn a_tuning_follows_its_workflow_through_a_rename_and_the_archive() {
+    let n8n = hourly().await;
+    let (mut world, _) = watch(Sqlite, &n8n, "[[monitor]]\nname = 'Tuned'\nn8n.workflow = 'Sync'").await;
+    n8n.edit("w1", |workflow| (workflow["name"], workflow["isArchived"]) = ("Renamed".into(), true.into()));
+    world.polls(&["Tuned is no longer watched"]).await;
+    n8n.edit("w1", |workflow| workflow["isArchived"] = false.into());
+    world.polls(&[]).await;
+    assert_eq!(world.list("monitors").await.iter().map(|monitor| &monitor["name"]).collect::<Vec<_>>(), ["Tuned"]);
 }

@@ -76,11 +76,12 @@ async fn a_polled_failure_names_its_node_and_resolving_its_error_ends_the_incide
 async fn time_outs_crashes_and_failed_polls_are_errors_and_a_stop_by_hand_is_nothing() {
     let n8n = hourly().await;
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
-    for (id, error) in [(2, json!({"reason": "manual"})), (3, json!(null))] {
+    for (id, error, timeout) in [(2, json!({"reason": "manual"}), -1), (3, json!(null), -1), (7, json!(null), 60)] {
         n8n.replay(id, "w1", "zero-items", "09:00:30");
         let mut data = n8n.data();
         let execution = data.executions.get_mut(&id).unwrap();
         (execution["status"], execution["data"]["resultData"]["error"]) = ("canceled".into(), error);
+        execution["workflowData"]["settings"]["executionTimeout"] = timeout.into();
     }
     n8n.list(4, "w1", "manual", "error", "09:00:40");
     assert_has!(world.polls(&["Workflow Failed"]).await, "timed out", "Fetch orders");
@@ -185,4 +186,62 @@ async fn a_stuck_run_that_is_stopped_by_hand_no_longer_hides_a_dead_trigger() {
     n8n.data().executions.get_mut(&2).unwrap()["data"] = json!({"resultData": {"error": {"reason": "manual"}}});
     world.polls(&["Sync has recovered"]).await;
     world.polls_at("12:01", &["Sync is late"]).await;
+}
+
+/// Lists a failure of each workflow in turn, of which each has called the next and passes its failure on.
+fn chain(n8n: &N8n, first_id: u64, source: &str, workflows: &[&str]) {
+    for (index, (id, workflow)) in (first_id..).zip(workflows).enumerate() {
+        n8n.list(id, workflow, if index == 0 { source } else { "integrated" }, "error", "09:00:30");
+        let mut all = n8n.data();
+        let data = &mut all.executions.get_mut(&id).unwrap()["data"];
+        if let Some(child) = workflows.get(index + 1) {
+            data["resultData"]["error"] = json!({"message": "passed on", "workflowId": child, "executionId": id + 1});
+        }
+        if index > 0 {
+            let context = json!({"source": if index == 1 { source } else { "integrated" }});
+            data["parentExecution"] =
+                json!({"workflowId": workflows[index - 1], "executionId": id - 1, "executionContext": context});
+        }
+    }
+}
+
+async fn with_sub_workflows() -> N8n {
+    let n8n = hourly().await;
+    n8n.publish("w2", "Mid", &[]);
+    n8n.publish("w3", "Leaf", &[]);
+    n8n
+}
+
+#[tokio::test]
+async fn a_chain_of_sub_workflows_is_one_failure_and_none_if_the_editor_started_it() {
+    let n8n = with_sub_workflows().await;
+    let (mut world, _) = watch(Sqlite, &n8n, "").await;
+    chain(&n8n, 2, "manual", &["w1", "w2", "w3"]);
+    world.polls(&[]).await;
+    for id in [5, 8] {
+        chain(&n8n, id, "trigger", &["w1", "w2", "w3"]);
+        let error = n8n.data().executions[&id]["data"]["resultData"]["error"].clone();
+        world
+            .report(
+                "errors",
+                json!({"workflow": {"id": "w1", "name": "Sync"}, "execution": {"id": id, "error": error}}),
+            )
+            .await
+            .ok();
+    }
+    world.polls(&["Workflow Failed"]).await;
+    assert_eq!(world.get("digest").await["repeating_errors"]["lines"], json!(["2 × Sync: passed on"]));
+}
+
+#[tokio::test]
+async fn a_parent_is_told_of_by_itself_where_its_sub_workflows_alert_does_not_reach() {
+    let route = "[[route]]\nmatch = 'leaf'\nwebhook.url = '${TARGET}'";
+    let window = "[[maintenance]]\nmatch = 'leaf'\ncron = '0 9 * * *'\nduration = '1h'";
+    for (config, titles) in [(route, &["Workflow Failed"; 2][..]), (window, &["Workflow Failed"])] {
+        let n8n = with_sub_workflows().await;
+        let (mut world, _) = watch(Sqlite, &n8n, config).await;
+        chain(&n8n, 2, "trigger", &["w1", "w3"]);
+        world.polls(titles).await;
+        assert_has!(world.setup.slack.texts().last().unwrap(), "Workflow: Sync");
+    }
 }

@@ -155,3 +155,62 @@ async fn a_run_whose_failed_items_cannot_be_read_is_told_where_they_were_asked_f
     n8n.list(3, "w1", "trigger", "success", "09:01:10");
     assert_has!(world.polls(&["Sync has a wrong count"]).await, "a count of the items that failed", "over 16 MiB");
 }
+
+#[tokio::test]
+async fn a_node_that_fails_for_its_whole_batch_files_every_item() {
+    let cases = [
+        ("executeWorkflow", json!([{"item": 0}, {"item": 1}, {"item": 2}])),
+        ("code", json!({"item": 0})),
+        ("code", json!(null)),
+    ];
+    for (kind, paired) in cases {
+        let n8n = hourly().await;
+        let (mut world, _) = watch(Sqlite, &n8n, &tuning("dead_letters = true", "")).await;
+        n8n.replay(2, "w1", "continue-regular-output", "09:00:10");
+        {
+            let mut data = n8n.data();
+            let execution = data.executions.get_mut(&2).unwrap();
+            execution["data"]["resultData"]["runData"]["Update contact"][0]["data"]["main"] =
+                json!([[{"json": {"error": "bad batch"}, "pairedItem": paired}]]);
+            let nodes = execution["workflowData"]["nodes"].as_array_mut().unwrap();
+            nodes.iter_mut().find(|node| node["name"] == "Update contact").unwrap()["type"] =
+                format!("n8n-nodes-base.{kind}").into();
+        }
+        assert_has!(world.polls(&["Sync: 3 new dead letters"]).await, "item 1", "item 2", "item 3", "bad batch");
+    }
+}
+
+on_both! {
+    async fn a_workflow_that_reports_under_its_own_name_reaches_the_monitor_that_tunes_it(backend) {
+        let n8n = hourly().await;
+        let tuning = "[[monitor]]\nname = 'Nightly'\nn8n.workflow = 'w1'\nexpect.min = 1\n\
+            [[replay]]\nworkflow = 'Nightly'\nurl = '${TARGET}'\nconfirm = true";
+        let (mut world, _) = watch(backend, &n8n, tuning).await;
+        for (id, name) in [(2, "Sync"), (3, "Renamed")] {
+            n8n.edit("w1", |workflow| workflow["name"] = name.into());
+            world.pass("1m").await;
+            world.report("runs", json!({"monitor": name, "rid": id, "total": 2})).await.ok();
+            n8n.list(id, "w1", "trigger", "success", "09:01");
+            world.polls(&[]).await;
+        }
+        let letter = format!("dead-letters/{}", world.file(json!({"workflow": "Renamed", "item_id": 1, "payload": 1})).await);
+        world.post(&format!("{letter}/replay"), "").await;
+        world.report("keys/commit", json!({"scope": "Renamed", "key": 1})).await.ok();
+        assert_eq!(world.status(&letter).await, "resolved");
+        n8n.list(4, "w1", "trigger", "success", "09:05");
+        world.alerts().await;
+        assert_has!(world.polls(&["Nightly has a wrong count"]).await, "no count");
+    }
+}
+
+#[tokio::test]
+async fn a_gap_excuses_a_workflow_that_only_its_heartbeat_shows() {
+    let n8n = hourly().await;
+    n8n.edit("w1", |workflow| workflow["settings"]["saveDataSuccessExecution"] = "none".into());
+    let (mut world, _) = watch(Sqlite, &n8n, "").await;
+    world.report("runs", json!({"monitor": "Sync", "rid": 2})).await.ok();
+    world.polls(&[]).await;
+    world.restart_after("150m").await;
+    world.told(&["flowwatch was away, so 1 run is unconfirmed"]).await;
+    world.polls_at("13:00", &["Sync is late"]).await;
+}

@@ -95,6 +95,7 @@ async fn every_workflow_is_watched_without_editing_one() {
     lab.hook("failing", &json!({})).await;
     assert_has!(told(&agent, seen, "Workflow Failed").await, "Call shop", "Your request is invalid", "no such order");
     lab.ended(&handler, "success", 1).await;
+    assert_eq!(problems(&audit(url, &lab.key, &["--json"]).await)["Failing"], json!(["no_retry"]));
     runs(&agent, "failing", 1).await;
     let (errors, execution) = (agent.list("errors").await, &lab.ended(&failing, "error", 1).await[0]["id"]);
     let page = format!("/workflow/{failing}/executions/{}", execution.as_str().unwrap());

@@ -65,6 +65,8 @@ fn cron_expressions_are_refused_as_n8n_refuses_them() {
         }
     }
     assert_eq!(in_utc(cron("0 0 1-31 * 1")), "cron 0 0 * * 1 (UTC)");
+    assert_eq!(in_utc(cron("0 0 1-31/1 * 1")), "cron 0 0 * * 1 (UTC)");
+    assert_eq!(in_utc(cron("0 0 */2 * 1")), "cron 0 0 1-31/2 * 1 (UTC)");
     assert_eq!(in_utc(cron("@weekdays")), "cron 0 0 * * 1-5 (UTC)");
 }
 

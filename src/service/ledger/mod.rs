@@ -116,7 +116,7 @@ impl<'a> Ledger<'a> {
         if let Some(slot) = self.workflows.get(name.slug()) {
             return Ok(*slot);
         }
-        let slot = match self.tx.subject(Type::Monitor, name.slug()).await? {
+        let slot = match self.tx.monitors_named(&[name.slug()]).await?.remove(name.slug()) {
             Some(subject) => self.admit(subject),
             None => {
                 let slot = self.create(Type::Monitor, name).await?;

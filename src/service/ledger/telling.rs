@@ -25,7 +25,7 @@ impl Ledger<'_> {
         (self.wake_held, self.holds) = (true, None);
     }
 
-    async fn hold_on(&mut self, slot: Slot) -> Result<Option<Hold>> {
+    pub async fn hold_on(&mut self, slot: Slot) -> Result<Option<Hold>> {
         if self.holds.is_none() {
             let parents: Vec<_> = self.config.parents.iter().map(String::as_str).collect();
             let mut unwell: HashSet<_> = self.tx.unwell_among(&parents).await?.into_iter().collect();

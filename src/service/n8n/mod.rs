@@ -21,7 +21,7 @@ use crate::{
         incident::{Kind, Trouble, Verdict},
         subject::{Origin, Subject},
         text,
-        time::{Time, Zone},
+        time::{Span, Time, Zone},
     },
     n8n::{
         client::{Client, Unreachable},
@@ -32,6 +32,9 @@ use crate::{
     source::Reading,
     store,
 };
+
+/// How long until the instance's zone, which a restart of n8n can change, is read from a run again.
+const ZONE_KEEPS: Span = Span::mins(10);
 
 /// What ends a poll early.
 enum Stop {
@@ -113,8 +116,12 @@ impl Poll<'_> {
         let news = self.cursor.fetch(&self.client).await?;
         for executions in history.iter().map(|history| &history.listed).chain([&news.ended]) {
             self.memory.saves_successes |= history::shows_successes(executions, &self.workflows);
-            if self.zone().is_none() {
-                self.memory.zone = history::learn_zone(&self.client, executions, &self.workflows).await?;
+            let is_recent = self.memory.zone_read_at.is_some_and(|at| (at..at + ZONE_KEEPS).contains(&self.began));
+            if self.instance.timezone.is_none()
+                && !is_recent
+                && let Some(zone) = history::learn_zone(&self.client, executions, &self.workflows).await?
+            {
+                (self.memory.zone, self.memory.zone_read_at) = (Some(zone), Some(self.began));
             }
         }
         self.discover(history, &news).await?;
@@ -170,8 +177,13 @@ impl Poll<'_> {
     async fn read_monitors(&mut self, ledger: &mut Ledger<'_>) -> Result<()> {
         ledger.flush().await?;
         let linked = ledger.tx.workflows_of(self.instance.name.slug()).await?.into_iter();
-        let watched = linked.filter(|each| each.subject.origin == Origin::N8n);
-        self.monitors = watched.map(|each| (each.workflow_id, each.subject)).collect();
+        let watched: Vec<_> = linked.filter(|each| each.subject.origin == Origin::N8n).collect();
+        let renamed = watched.iter().filter_map(|each| {
+            let slug = self.workflows.get(&each.workflow_id)?.name.slug();
+            (slug != each.own_slug).then_some((each.subject.id, slug))
+        });
+        ledger.tx.name_workflows(&renamed.collect::<Vec<_>>()).await?;
+        self.monitors = watched.into_iter().map(|each| (each.workflow_id, each.subject)).collect();
         Ok(())
     }
 

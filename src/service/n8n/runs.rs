@@ -103,6 +103,9 @@ impl Poll<'_> {
         }
         let (text, masker) = (self.client.run_data(execution.id).await?, &self.config.masker);
         let data = text.as_deref().and_then(RunData::parse).unwrap_or_default();
+        if self.client.is_part_of_a_test(&data).await? {
+            return Ok(Reading::default());
+        }
         self.memory.zone = data.instance_zone().or(self.memory.zone.take());
         if !is_green {
             let name = workflow.map(|workflow| workflow.name.clone()).or_else(|| execution.workflow_id.parse().ok());

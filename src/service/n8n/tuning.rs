@@ -19,7 +19,8 @@ impl Poll<'_> {
                         .section("", [format!("workflow = \"{}\" {why}.", tuning.workflow)]),
                 ),
             }
-            self.memory.tuned.insert(tuning.workflow.clone(), matched.ok());
+            // One that is archived may come back.
+            self.memory.tuned.insert(tuning.workflow.clone(), matched.ok().or_else(|| known?.clone()));
         }
         alerts
     }

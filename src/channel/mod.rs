@@ -54,6 +54,11 @@ impl Channel {
         }
     }
 
+    /// The kind of channel that a destination's name starts with.
+    pub fn kind_in(name: &str) -> &str {
+        name.split_once(' ').map_or(name, |(kind, _)| kind)
+    }
+
     pub fn is_chat(&self) -> bool {
         matches!(self, Channel::Slack(_) | Channel::Telegram(_) | Channel::Discord(_))
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::time::Span;
+use super::{pattern, time::Span};
 
 words! {
     pub enum Class {
@@ -13,10 +13,6 @@ words! {
         Auth = "auth",
         Unknown = "unknown",
     }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }
 
 /// The usual error statuses, and how the reason of each begins.

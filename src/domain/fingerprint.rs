@@ -6,6 +6,8 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use regex::{Captures, Match, Regex};
 use sha2::{Digest, Sha256};
 
+use super::pattern;
+
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     URL_SAFE_NO_PAD.encode(&Sha256::digest(bytes)[..18])
 }
@@ -23,20 +25,20 @@ pub fn of_json(json: &str) -> String {
 
 /// An address (web, email, host or IPv6) or base64, which it captures; or else a word.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?x-u)
+    let forms = r"(?x-u)
         ( [a-z]+://[!\#-&(-;=?-\[\]-~]+
         | (?u:[[:word:].+%'\u{80}-\u{1fff}-])+@[[:word:].-]+
         | (?:[a-z0-9-]+\.)+(?:com|net|org|io|dev|cloud|internal|local)\b
         | (?:[[:xdigit:]]{0,4}:){2,7}[[:xdigit:]]{1,4}\b
         | [[:alnum:]+/]{20,}={1,2}\B
         ) | [[:word:]-]+";
-    Regex::new(pattern).expect("the pattern is valid")
+    pattern(forms)
 });
 
 /// A list of ids, or a time in several parts, counts as one; so does the unit or the plural after a quantity.
 static SERIES: LazyLock<Regex> = LazyLock::new(|| {
     let unit = r"(?: (?:(?:milli)?second|minute|hour|day|byte|[kKMG]i?B|m)s?\b)?";
-    Regex::new(&format!(r##"(?-u)#{unit}(?:[ ,.:/+"'-]*#{unit})*(?:( [a-z]+?)s?\b)?"##)).expect("the pattern is valid")
+    pattern(&format!(r##"(?-u)#{unit}(?:[ ,.:/+"'-]*#{unit})*(?:( [a-z]+?)s?\b)?"##))
 });
 
 /// The same for messages that differ only in ids, addresses, times and quantities.

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
-use super::text;
+use super::{pattern, text};
 
 const MASK: &str = "[masked]";
 
@@ -55,12 +55,11 @@ static LOOKS_SECRET: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     let commands = format!(
         r#"\bcurl{words} +(?:-u|--user) *["']?[[:word:].@-]+:([!#-&(-~]+)|\b(?:mysql|mariadb)[a-z-]*{words} +-p([!-~]+)"#
     );
-    [format!("(?i-u){}", forms.join("|")), format!("(?-u){commands}")]
-        .map(|all| Regex::new(&all).expect("the pattern is valid"))
+    [format!("(?i-u){}", forms.join("|")), format!("(?-u){commands}")].map(|all| pattern(&all))
 });
 
 /// A terminal's colour codes, which can stand between a label and its secret.
-static COLOURS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is valid"));
+static COLOURS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
 
 /// Masks flowwatch's own secrets, and whatever looks like a password or token, in text from outside.
 #[derive(Clone, Debug, Default)]

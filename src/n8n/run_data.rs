@@ -165,10 +165,10 @@ impl<'a> RunData<'a> {
                 // A Code node that runs once fails with one item for them all, which is paired with none or with the first.
                 let is_for_all = node.runs_once() && pass.outputs().iter().flatten().flatten().count() == 1;
                 let paired = |output: &Json<'a>| {
-                    let mut of: Vec<_> = paired_indexes(*output).into_iter().map(|at| inputs.get(at)).collect();
-                    if is_for_all {
-                        of = inputs.iter().map(Some).collect();
-                    }
+                    let mut of: Vec<_> = match is_for_all {
+                        true => inputs.iter().map(Some).collect(),
+                        false => paired_indexes(*output).into_iter().map(|at| inputs.get(at)).collect(),
+                    };
                     of.resize(of.len().max(1), None);
                     let error = error_of(*output);
                     of.into_iter().map(move |input| item(error, input))

@@ -48,7 +48,7 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
         let id = match spoken_for(ledger, slot, executions.same_fault(failure)).await? {
             Some(id) => id,
             None => {
-                let like = |key| ledger.errors(slot).remove(&key).or_else(|| stored.remove(&(subject_id, key)));
+                let like = |key: String| ledger.take_error(slot, &key).or_else(|| stored.remove(&(subject_id, key)));
                 let like = fingerprints.into_iter().find_map(like);
                 count(ledger, slot, like, failure).await?
             }
@@ -84,7 +84,7 @@ async fn count(ledger: &mut Ledger<'_>, slot: Slot, like: Option<LoggedError>, f
     let (id, config) = (error.id, ledger.config.clone());
     error.count(failure, ledger.now);
     ledger[slot].state.told.errors.expect(&error, &config.alerts);
-    ledger.errors(slot).insert(error.fingerprint.clone(), error);
+    ledger.keep_error(slot, error);
     ledger.tell(slot).await?;
     Ok(id)
 }
@@ -106,7 +106,7 @@ pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
         error.notes = checked_notes(&notes, &ledger)?;
     }
     let (slot, is_resolved) = (ledger.by_id(error.subject_id).await?, error.status == Status::Resolved);
-    ledger.errors(slot).insert(error.fingerprint.clone(), error);
+    ledger.keep_error(slot, error);
     if is_resolved {
         let verdict = ledger[slot].on_error_resolved(id);
         ledger.judge(slot, verdict).await?;

@@ -44,6 +44,13 @@ pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored
     Ok(tx.add_copies(&copies).await?)
 }
 
+/// Once someone has an alert, only the kinds of channel that were still to get it do, and what stands in for them.
+fn is_owed(alert: &Stored, copy: &Copy, has_moved: bool, old: &[Copy]) -> bool {
+    let kind = Channel::kind_in(&copy.destination);
+    let was_waiting = |other: &Copy| other.state == State::Pending && Channel::kind_in(&other.destination) == kind;
+    alert.delivered_at.is_none() || copy.role == Role::Fallback || (has_moved && old.iter().any(was_waiting))
+}
+
 /// Gives the alerts that are still on their way a copy for each destination that is theirs now, and for no other.
 pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<()> {
     tx.start_copies_afresh().await?;
@@ -57,16 +64,8 @@ pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<(
             let route = alert.subject_id.and_then(|id| routes.get(&id).copied()).unwrap_or(route_of(alert, config));
             let has_moved = alert.route != route.name;
             moved.extend(has_moved.then_some((alert.id, route.name.as_str())));
-            // Once someone has it, only the kinds of channel that were still to get it do, and what stands in for them.
-            let was_waiting = |copy: &Copy| {
-                let same_kind =
-                    |other: &Copy| other.destination.split(' ').next() == copy.destination.split(' ').next();
-                old.get(&alert.id).into_iter().flatten().any(|other| other.state == State::Pending && same_kind(other))
-            };
-            let is_owed = |copy: &Copy| {
-                alert.delivered_at.is_none() || copy.role == Role::Fallback || (has_moved && was_waiting(copy))
-            };
-            new.extend(copies(alert, route, now).filter(is_owed));
+            let old = old.get(&alert.id).map_or(&[][..], Vec::as_slice);
+            new.extend(copies(alert, route, now).filter(|copy| is_owed(alert, copy, has_moved, old)));
         }
         tx.move_alerts(&moved).await?;
         tx.add_copies(&new).await?;

@@ -84,8 +84,9 @@ async fn replay(app: &App, mut ledger: Ledger<'_>, id: i64, automatic: bool) -> 
 
     let body = stored.replay_payload.or(stored.payload).unwrap_or_default();
     let (answer, retry_after) = send(app, &letter, target, &address, body).await;
-    persistently(|| record(app, &letter, &target.policy, &answer, retry_after)).await?;
-    Ok(answer.attempt(&letter, retry_after))
+    let attempt = answer.attempt(&letter, retry_after);
+    persistently(|| record(app, &letter, &target.policy, &answer, &attempt)).await?;
+    Ok(attempt)
 }
 
 async fn send(app: &App, letter: &Letter, target: &Target, address: &Url, body: String) -> (Answer, Option<Span>) {
@@ -111,14 +112,14 @@ async fn send(app: &App, letter: &Letter, target: &Target, address: &Url, body: 
     }
 }
 
-async fn record(app: &App, sent: &Letter, policy: &Policy, answer: &Answer, retry_after: Option<Span>) -> Result<()> {
+async fn record(app: &App, sent: &Letter, policy: &Policy, answer: &Answer, attempt: &Attempt) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
     let mut letter = ledger.tx.letter(sent.id).await?.ok_or_else(|| Error::no_such("letter", sent.id))?;
-    let (now, detail) = (ledger.now, answer.attempt(sent, retry_after).detail);
+    let (now, detail, retry_after) = (ledger.now, &attempt.detail, attempt.retry_after);
     // Meanwhile the target may have filed it again or committed its key, which says more than its reply.
     if letter.in_flight && letter.retry_count == sent.retry_count {
         letter.end_replay(answer, policy, now);
-        tell_if_uncertain(&mut ledger, &letter, &detail).await?;
+        tell_if_uncertain(&mut ledger, &letter, detail).await?;
     }
     // A target that hangs would otherwise make every letter uncertain, one after the other.
     let hung = matches!(answer, Answer::Unknown(_)).then_some(policy.backoff);

@@ -18,8 +18,7 @@ use crate::domain::{
 const COLUMNS: &str = "SELECT letter.*, subject.name AS workflow";
 const SUBJECT: &str = "JOIN subject ON subject.id = letter.subject_id";
 
-const OF_ITEM: &str = "CROSS JOIN letter JOIN subject ON subject.id = letter.subject_id
-    WHERE letter.merge_key = batch.merge_key AND letter.subject_id + 0 = batch.subject_id";
+const OF_ITEM: &str = "letter.merge_key = batch.merge_key AND letter.subject_id + 0 = batch.subject_id";
 
 /// A column in an expression, here and in `+ 0`, keeps the planner from choosing that column's index.
 const DUE: &str = "wake_at <= $1 AND status || '' = 'waiting'";
@@ -85,14 +84,18 @@ impl Db {
 
     /// By subject, merge key and payload hash.
     pub async fn letters_with_payloads(&mut self, wanted: &BTreeSet<(i64, &str, &str)>) -> Result<Vec<Letter>> {
-        let sql = format!("{COLUMNS} FROM batch(subject_id, merge_key, hash) {OF_ITEM} AND payload_hash = hash");
+        let sql = format!(
+            "{COLUMNS} FROM batch(subject_id, merge_key, hash) CROSS JOIN letter {SUBJECT}
+             WHERE {OF_ITEM} AND payload_hash = hash"
+        );
         self.over(&sql, args![], wanted.iter().map(|(id, key, hash)| args![*id, *key, *hash]).collect()).await
     }
 
     /// By subject and merge key: all of them where that says so, else those that `Letter::only_like` gives nothing for.
     pub async fn letters_of_items(&mut self, wanted: &BTreeMap<(i64, &str), bool>, now: Time) -> Result<Vec<Letter>> {
         let sql = format!(
-            "{COLUMNS} FROM batch(subject_id, merge_key, every) {OF_ITEM} AND (every OR payload_hash IS NULL
+            "{COLUMNS} FROM batch(subject_id, merge_key, every) CROSS JOIN letter {SUBJECT}
+             WHERE {OF_ITEM} AND (every OR payload_hash IS NULL
                 OR replay_hash IS NOT NULL OR letter.status = 'replaying' OR (auto_attempts > 0 AND last_attempted_at >= $1))"
         );
         let rows = wanted.iter().map(|((id, key), every)| args![*id, *key, *every]).collect();

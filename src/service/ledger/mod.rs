@@ -136,9 +136,14 @@ impl<'a> Ledger<'a> {
         (self.workflows.len() <= MAX_WORKFLOWS).then_some(slot).ok_or_else(too_many)
     }
 
-    /// A subject's errors that are saved at the commit, and that stand in for the stored ones until then.
-    pub fn errors(&mut self, slot: Slot) -> &mut BTreeMap<String, LoggedError> {
-        &mut self.entries[slot.0].errors
+    /// Has an error saved at the commit. Until then it stands in for the stored one.
+    pub fn keep_error(&mut self, slot: Slot, error: LoggedError) {
+        self.entries[slot.0].errors.insert(error.fingerprint.clone(), error);
+    }
+
+    /// Takes back an error that was kept, to be changed and kept again.
+    pub fn take_error(&mut self, slot: Slot, fingerprint: &str) -> Option<LoggedError> {
+        self.entries[slot.0].errors.remove(fingerprint)
     }
 
     pub fn declare(&mut self, slot: Slot, declared: &Declaration, origin: Origin) {

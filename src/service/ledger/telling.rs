@@ -68,8 +68,7 @@ impl Ledger<'_> {
         {
             self.post_about(slot, alert);
         }
-        let told = errors.into_iter().filter(|error| error.untold == 0);
-        self.errors(slot).extend(told.map(|error| (error.fingerprint.clone(), error)));
+        errors.into_iter().filter(|error| error.untold == 0).for_each(|error| self.keep_error(slot, error));
         Ok(())
     }
 

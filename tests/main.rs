@@ -29,3 +29,4 @@ mod replay;
 mod rules;
 mod telling;
 mod trials;
+mod upgrade;

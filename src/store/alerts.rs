@@ -72,11 +72,6 @@ pub struct Filter {
     pub title: Option<String>,
 }
 
-/// A member as it stands in a stored document. No text inside a document can look like that, since its quotes are escaped.
-fn member(name: &str, value: &Option<impl Serialize>) -> Option<String> {
-    value.as_ref().map(|value| format!("\"{name}\":{},", serde_json::json!(value)))
-}
-
 impl Db {
     async fn alerts(&mut self, filter: &Filter, window: &Window) -> Result<Page<Stored>> {
         let status =
@@ -84,11 +79,10 @@ impl Db {
         let select = Select::new("SELECT alert.* FROM alert LEFT JOIN subject ON subject.id = subject_id")
             .and("alert.id = ?", &filter.id)
             .about(&filter.subject)
-            .and("subject_id = (SELECT subject_id FROM incident WHERE id = ?)", &filter.incident_id)
-            .containing("document", member("incident_id", &filter.incident_id).as_deref())
-            .containing("document", member("event", &filter.event).as_deref())
-            .containing("document", member("kind", &filter.kind).as_deref())
-            .containing("document", member("title", &filter.title).as_deref())
+            .and("incident_id = ?", &filter.incident_id)
+            .and("event = ?", &filter.event)
+            .and("kind = lower(?)", &filter.kind)
+            .and("lower(title) = lower(?)", &filter.title)
             .and("via = ?", &filter.via)
             .when(filter.status.map(status));
         select.page(self, "alert.id", window, |alert: &Stored| alert.id).await
@@ -141,9 +135,12 @@ impl Db {
 
 impl Tx {
     pub async fn add_alerts(&mut self, alerts: &[Stored]) -> Result<()> {
-        let rows =
-            alerts.iter().map(|a| args![a.id, a.subject_id, a.route, a.document, a.document.urgent, a.document.at]);
-        self.insert("alert", "id, subject_id, route, document, urgent, created_at", rows.collect()).await
+        let columns = "id, subject_id, route, document, urgent, created_at, event, kind, title, incident_id";
+        let rows = alerts.iter().map(|Stored { id, subject_id, route, document, .. }| {
+            let Alert { urgent, at, event, kind, title, incident_id, .. } = document;
+            args![*id, *subject_id, *route, *document, *urgent, *at, *event, *kind, *title, *incident_id]
+        });
+        self.insert("alert", columns, rows.collect()).await
     }
 
     /// A copy that exists is left as it is, unless it was cancelled.

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use sqlx::{Database, Decode, Type, error::BoxDynError};
 
 use crate::domain::{
-    alert::Alert,
+    alert::{Alert, Event},
     class::Class,
     counts::Counts,
     delivery::{self, Pace},
@@ -131,6 +131,7 @@ reads!(i64, |ms| Self(ms), Time, Span);
 writes!(Text, |text| Arg::text(text), str, String);
 words_columns!(
     Class,
+    Event,
     Kind,
     Origin,
     Outcome,

@@ -1,14 +1,14 @@
-//! Opening the database: its settings, its lock, its migrations and its backups.
+//! Opening the database: its settings and its lock.
 
 use std::{
-    fs::{self, File, Permissions, TryLockError},
+    fs::{File, Permissions, TryLockError},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::Path,
     time::Duration,
 };
 
 use sqlx::{
-    Connection, PgConnection, PgPool, SqliteConnection, SqlitePool,
+    Connection, PgConnection, PgPool, SqlitePool,
     postgres::{PgConnectOptions, PgPoolOptions},
     raw_sql,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
@@ -17,10 +17,9 @@ use sqlx::{
 use super::{
     Db, Error, Result, Tx,
     engine::{Session, in_time},
+    migrations,
 };
 use crate::database::DatabaseUrl;
-
-const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_start.sql")];
 
 /// Every PostgreSQL write takes this lock, so that writers take turns as they do on SQLite.
 const BEGIN_IN_TURN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7380396448181478499)";
@@ -44,11 +43,7 @@ impl Store {
                 return Err(Error::Unsupported("flowwatch keeps its own data in SQLite or PostgreSQL"));
             }
         };
-        // Before the first write, which alone can change a SQLite file's header. A new database has no format yet.
-        if let Err(newer @ Error::Newer { .. }) = format_of(&mut store.read().await?).await {
-            return Err(newer);
-        }
-        store.migrate().await?;
+        migrations::run(&store).await?;
         Ok(store)
     }
 
@@ -83,43 +78,6 @@ impl Store {
             Store::Postgres { writers, readers } => drop(tokio::join!(writers.close(), readers.close())),
         }
     }
-
-    async fn migrate(&self) -> Result<()> {
-        let mut tx = self.write().await?;
-        tx.execute("CREATE TABLE IF NOT EXISTS flowwatch_format (version BIGINT NOT NULL)", args![]).await?;
-        let found = format_of(&mut tx).await?;
-        for (version, script) in (1_i64..).zip(MIGRATIONS).skip(found as usize) {
-            tx.script(script).await?;
-            tx.execute("INSERT INTO flowwatch_format VALUES ($1)", args![version]).await?;
-        }
-        tx.commit().await
-    }
-
-    /// Copies a SQLite database, in use or not, to a new file that only its owner can read.
-    pub async fn backup(url: &DatabaseUrl, to: &Path) -> Result<()> {
-        let DatabaseUrl::Sqlite(from) = url else {
-            return Err(Error::Unsupported("this database is PostgreSQL; back it up with pg_dump"));
-        };
-        let failed = |path: &Path, cause| Error::File { path: path.into(), cause };
-        fs::metadata(from).map_err(|cause| failed(from, cause))?;
-        let to = std::path::absolute(to).map_err(|cause| failed(to, cause))?;
-        let folder = to.parent().unwrap_or(&to);
-        let copy = tempfile::NamedTempFile::new_in(folder).map_err(|cause| failed(&to, cause))?;
-        let mut source =
-            SqliteConnection::connect_with(&SqliteConnectOptions::new().filename(from).read_only(true)).await?;
-        sqlx::query("VACUUM INTO $1").bind(copy.path().to_string_lossy()).execute(&mut source).await?;
-        source.close().await?;
-        copy.as_file().sync_all().map_err(|cause| failed(&to, cause))?;
-        copy.persist_noclobber(&to).map_err(|refused| failed(&to, refused.error))?;
-        File::open(folder).and_then(|folder| folder.sync_all()).map_err(|cause| failed(folder, cause))
-    }
-}
-
-/// How many migrations the database has had, if this release knows them all.
-async fn format_of(db: &mut Db) -> Result<i64> {
-    let found = db.value("SELECT max(version) FROM flowwatch_format", args![]).await?.unwrap_or(0);
-    let known = MIGRATIONS.len() as i64;
-    if found > known { Err(Error::Newer { found, known }) } else { Ok(found) }
 }
 
 async fn open_sqlite(path: &Path) -> Result<Store> {

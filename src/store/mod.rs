@@ -8,6 +8,7 @@ mod column;
 
 pub mod agent;
 pub mod alerts;
+mod backup;
 mod connect;
 pub mod deliveries;
 mod engine;
@@ -17,6 +18,7 @@ pub mod incidents;
 pub mod jobs;
 pub mod keys;
 pub mod letters;
+mod migrations;
 pub mod n8n;
 pub mod page;
 pub mod prune;

@@ -23,6 +23,7 @@ mod letters;
 mod metrics;
 mod monitors;
 mod n8n;
+mod outcomes;
 mod peers;
 mod pings;
 mod replay;

@@ -81,8 +81,8 @@ async fn a_cron_run_meets_one_slot() {
     // The slot at 10:00 is met by a run at each of these times; what is due next?
     for (at, due) in [
         ("09:30:00", "10:00"),
-        ("09:59:29", "10:00"),
-        ("09:59:31", "11:00"),
+        ("09:58:59", "10:00"),
+        ("09:59:10", "11:00"),
         ("10:09:59", "11:00"),
         ("10:59:45", "12:00"),
     ] {

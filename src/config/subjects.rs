@@ -15,6 +15,7 @@ use crate::{
         cron::Cron,
         name::{self, Name},
         rules::{Expiry, Rules},
+        run,
         schedule::Schedule,
         subject::{Declaration, Type},
         time::{Span, Time, Zone},
@@ -58,6 +59,10 @@ subject_table! {
         tolerate: u32,
         #[serde(default)]
         expect: Expect,
+        #[serde(default, deserialize_with = "run::exit_statuses")]
+        ok_exit: Vec<u8>,
+        #[serde(default, deserialize_with = "run::failure_words")]
+        fail_on: Vec<String>,
         uuid: Option<String>,
         n8n: Option<Box<n8n::Choice>>,
     }
@@ -168,7 +173,7 @@ impl<'a> Watched<'a> {
 
     fn monitor(&mut self, table: Monitor) -> Result<Declaration, Invalid> {
         let common = table.common_rules();
-        let Monitor { name, grace, max_runtime, tolerate, expect, .. } = table;
+        let Monitor { name, grace, max_runtime, tolerate, expect, ok_exit, fail_on, .. } = table;
         super::at_least_a_second(max_runtime, "max_runtime")?;
         if expect.min.zip(expect.max).is_some_and(|(min, max)| u64::from(min) > max) {
             return Err(Invalid::new("expect.min", "is more than max, so no run could pass"));
@@ -191,7 +196,7 @@ impl<'a> Watched<'a> {
         Ok(Declaration {
             of_type: Type::Monitor,
             name,
-            rules: Rules { schedule, grace, max_runtime, tolerate, expect, ..common },
+            rules: Rules { schedule, grace, max_runtime, tolerate, expect, ok_exit, fail_on, ..common },
         })
     }
 

@@ -35,6 +35,11 @@ impl Count {
             _ => None,
         }
     }
+
+    /// Whether this, as the count of failed items, is no number and does not say that nothing failed either.
+    pub fn may_hide_failures(&self) -> bool {
+        matches!(self, Count::Unreadable(sent) if !matches!(sent.trim(), "" | "false" | "[]" | "{}"))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -127,9 +132,8 @@ impl Expect {
             Count::Read(failed) => {
                 (*failed as f64 > allowed.of(all as f64)).then(|| format!("at most {allowed} of the items to fail"))
             }
-            // Whatever else it is, it does not say that nothing failed.
-            Count::Unreadable(sent) => {
-                (!matches!(sent.trim(), "" | "false" | "[]" | "{}")).then(|| "a count of the items that failed".into())
+            Count::Unreadable(_) => {
+                counts.failed.may_hide_failures().then(|| "a count of the items that failed".into())
             }
         }
     }

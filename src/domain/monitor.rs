@@ -7,7 +7,7 @@ use super::{
     incident::{Kind, Trouble, Verdict},
     is_default,
     rules::Rules,
-    run::{Outcome, Report},
+    run::{self, Outcome, Report},
     schedule::Schedule,
     text,
     time::{Span, Time, Zone, earliest},
@@ -44,6 +44,9 @@ struct Start {
     settled: bool,
     /// No run has ended since, so its time limit stands in for the deadline.
     shields: bool,
+    /// It was read just after an end with its `rid`, and is most likely that run's own start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    overtaken: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +81,9 @@ pub struct Monitor {
     /// The end of what was logged since the last run ended.
     #[serde(skip_serializing_if = "is_default")]
     log: String,
+    /// The first line with a word of `fail_on` that was logged since the last run ended.
+    #[serde(skip_serializing_if = "is_default")]
+    failing_line: Option<String>,
 }
 
 /// What the end of a run shows.
@@ -115,6 +121,7 @@ impl Monitor {
 
     pub fn start(&mut self, rid: Option<&str>, at: Time) {
         self.drop_excused_starts();
+        self.starts.retain(|start| !start.overtaken);
         if let Some(start) = self.starts.iter_mut().find(|start| start.rid.as_deref() == rid) {
             start.latest = at;
             return;
@@ -124,8 +131,41 @@ impl Monitor {
         }
         let shields = !self.starts.iter().any(|start| start.shields);
         if self.starts.len() < MAX_STARTS {
-            self.starts.push(Start { rid: rid.map(String::from), first: at, latest: at, settled: false, shields });
+            let rid = rid.map(String::from);
+            self.starts.push(Start { rid, first: at, latest: at, settled: false, shields, overtaken: false });
         }
+    }
+
+    /// Takes a start that was read after the end of its run. It is never called stuck, and moves no deadline.
+    pub fn start_overtaken(&mut self, rid: &str, at: Time) {
+        self.starts.retain(|start| !start.overtaken);
+        let rid = Some(rid.into());
+        self.starts.push(Start { rid, first: at, latest: at, settled: true, shields: false, overtaken: true });
+    }
+
+    /// The first line with a word of `fail_on` in the log of the run that `report` belongs to.
+    fn failing_line<'a>(&'a self, rules: &Rules, report: &'a Report) -> Option<&'a str> {
+        let found_before = self.failing_line.as_deref().or(report.failing_line.as_deref());
+        found_before.or_else(|| run::line_with(&rules.fail_on, &report.log))
+    }
+
+    /// What a run that ends as `reported` comes to under `ok_exit` and `fail_on`.
+    pub fn outcome(&self, rules: &Rules, report: &Report, reported: Outcome) -> Outcome {
+        if report.stated_failure.is_some() || self.failing_line(rules, report).is_some() {
+            return Outcome::Failure;
+        }
+        let is_ok_exit = report.exit_status.is_some_and(|status| rules.ok_exit.contains(&status));
+        if is_ok_exit { Outcome::Success } else { reported }
+    }
+
+    /// Remembers a word of `fail_on` in a ping's log until its run ends.
+    pub fn search_log(&mut self, rules: &Rules, report: &Report) {
+        self.failing_line = self.failing_line(rules, report).map(|line| text::cut(line.trim(), 300));
+    }
+
+    /// Forgets the words of a run that is judged elsewhere, so that they do not fail the next.
+    pub fn forget_failing_line(&mut self) {
+        self.failing_line = None;
     }
 
     pub fn add_log(&mut self, log: &str) {
@@ -172,9 +212,14 @@ impl Monitor {
         duration: Option<Span>,
     ) -> Option<Trouble> {
         let log = std::mem::take(&mut self.log);
+        let failing_line = self.failing_line.take();
         if outcome == Outcome::Failure {
-            let seen =
-                report.exit_status.map_or("the run reported failure".into(), |code| format!("exit status {code}"));
+            let bad_exit = report.exit_status.filter(|status| *status != 0 && !rules.ok_exit.contains(status));
+            let seen = (bad_exit.map(|status| format!("exit status {status}")))
+                .or_else(|| failing_line.map(|line| format!("its log has a word of fail_on: {line}")))
+                .unwrap_or_else(|| {
+                    format!("the run reported {}", report.stated_failure.as_deref().unwrap_or("failure"))
+                });
             return Some(Trouble { log, ..Trouble::failed(seen) });
         }
         let broken = rules.expectations().broken_by(&report.counts, duration, &self.baseline);

@@ -27,6 +27,12 @@ pub struct Rules {
     pub tolerate: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub expect: Expect,
+    /// Exit statuses besides 0 that mean success.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ok_exit: Vec<u8>,
+    /// A run has failed if its log has one of these.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fail_on: Vec<String>,
     /// Set for a credential.
     #[serde(skip_serializing_if = "is_default")]
     pub expiry: Option<Expiry>,

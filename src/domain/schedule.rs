@@ -78,7 +78,7 @@ impl Schedule {
     /// How long before its slot a run may come and still meet it.
     pub fn early(&self) -> Span {
         match self {
-            Schedule::Cron(cron, _) => Span(cron.spacing().0 / 10).min(Span::secs(30)),
+            Schedule::Cron(cron, _) => Span(cron.spacing().0 / 5).min(Span::mins(1)),
             _ => Span::ZERO,
         }
     }

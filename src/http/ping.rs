@@ -175,7 +175,10 @@ pub async fn post_run(State(app): Agent, RawQuery(parameters): RawQuery, receive
         Some("log") => Signal::Log,
         Some(_) => return Err(Problem::bad_request("outcome: must be one of success, failure, start, log")),
     };
-    let mut summary = Summary::new(Report { exit_status, ..Report::new(signal, app.clock.now()) }, &config.masker);
+    let says_failed = outcome.is_some() && signal == Signal::End(Outcome::Failure);
+    let stated_failure = says_failed.then(|| "failure".into());
+    let report = Report { exit_status, stated_failure, ..Report::new(signal, app.clock.now()) };
+    let mut summary = Summary::new(report, &config.masker);
     query(&mut summary, parameters.as_deref());
     summary.parameters_in(body);
     summary.object(body);

@@ -24,6 +24,23 @@ use crate::{
 
 const COUNTS: [&str; 4] = ["total", "succeeded", "failed", "skipped"];
 const MEMBERS: [&str; 8] = ["errors", "log", "error", "message", COUNTS[0], COUNTS[1], COUNTS[2], COUNTS[3]];
+/// Uptime Kuma takes every `status` but `up` for a failure. These others could hardly be meant as one.
+const GOOD_STATUSES: [&str; 14] = [
+    "",
+    "up",
+    "ok",
+    "0",
+    "200",
+    "true",
+    "good",
+    "done",
+    "pass",
+    "passed",
+    "success",
+    "succeeded",
+    "complete",
+    "completed",
+];
 const REGISTERING: [&str; 5] = ["every", "cron", "grace", "timezone", "create"];
 
 pub struct Summary<'a> {
@@ -55,6 +72,12 @@ impl<'a> Summary<'a> {
             self.report.rid = Some(if shown { value.replace('\0', "\u{fffd}") } else { fingerprint::digest(value) });
         } else if let Some(index) = REGISTERING.iter().position(|key| *key == name) {
             self.registering[index] = Some(value.into());
+        } else if name == "status" || name == "outcome" {
+            if !GOOD_STATUSES.iter().any(|good| value.eq_ignore_ascii_case(good)) {
+                self.report.stated_failure = Some(format!("{name}={}", self.masker.head(value, 60)));
+            }
+        } else if name == "msg" {
+            self.log(value);
         } else {
             self.count(name, value);
         }

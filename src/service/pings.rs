@@ -20,6 +20,7 @@ use crate::{
         run::{MAX_LOG, Outcome, Report, Run, Signal},
         subject::{Declaration, Origin, Subject, Type},
         text,
+        time::Span,
     },
     store::{Counter, runs::NewRun},
 };
@@ -30,6 +31,8 @@ const QUEUE: usize = 8192;
 const MAX_GROUP: usize = 1024;
 /// How long a ping waits for its commit before it is told to try again.
 const PATIENCE: Duration = Duration::from_millis(4500);
+/// How soon after an end a start with its `rid` is taken for that run's own.
+const OVERTAKEN_WITHIN: Span = Span::mins(1);
 
 pub struct Ping {
     pub monitor: Name,
@@ -105,8 +108,8 @@ pub async fn write_next_group(app: &App, idle: Duration) {
 struct Group<'a, 'p> {
     ledger: Ledger<'a>,
     monitors: HashMap<&'p str, Option<Slot>>,
-    /// The last outcome on record for each monitor and rid in the group.
-    ended: HashMap<(i64, String), Outcome>,
+    /// The last run on record for each monitor and rid in the group.
+    ended: HashMap<(i64, String), Run>,
     runs: Vec<NewRun>,
     logs: BTreeMap<(i64, i64), String>,
     self_registered: Option<i64>,
@@ -136,13 +139,8 @@ impl<'a, 'p> Group<'a, 'p> {
             ping.report.rid.as_deref().and_then(|rid| Some((ledger[monitors[ping.monitor.slug()]?].id, rid)))
         };
         let rids: Vec<_> = pings.iter().filter_map(rid).collect();
-        let ended = ledger
-            .tx
-            .outcomes_by_rid(&rids)
-            .await?
-            .into_iter()
-            .map(|(id, rid, outcome)| ((id, rid), outcome))
-            .collect();
+        let earlier = ledger.tx.runs_by_rid(&rids).await?.into_iter();
+        let ended = earlier.filter_map(|each| Some(((each.subject_id, each.run.rid.clone()?), each.run))).collect();
         Ok(Group {
             ledger,
             monitors,
@@ -204,12 +202,25 @@ impl<'a, 'p> Group<'a, 'p> {
         Ok(Ok((slot, Recorded::AndCreated)))
     }
 
-    /// Whether this end has come before, with no new start since. Another outcome is never a repeat.
-    fn is_repeat(&mut self, slot: Slot, report: &Report) -> bool {
-        let (Signal::End(outcome), Some(rid)) = (report.signal, &report.rid) else { return false };
+    /// The monitor's last run with this report's `rid`.
+    fn earlier_run(&self, slot: Slot, report: &Report) -> Option<&Run> {
         let subject = &self.ledger[slot];
-        self.ended.insert((subject.id, rid.clone()), outcome) == Some(outcome)
-            && !subject.state.monitor.is_running(Some(rid))
+        // Whatever is on record for a monitor with no runs belonged to a deleted one.
+        self.ended.get(&(subject.id, report.rid.clone()?)).filter(|_| subject.state.runs.count > 0)
+    }
+
+    /// Whether this end has come before, with no new start since.
+    fn is_repeat(&self, slot: Slot, report: &Report) -> bool {
+        let (Signal::End(reported), Some(earlier)) = (report.signal, self.earlier_run(slot, report)) else {
+            return false;
+        };
+        let Subject { rules, state, .. } = &self.ledger[slot];
+        let outcome = state.monitor.outcome(rules, report, reported);
+        // The word that failed the run may have come in a ping to /log, which is not sent again.
+        let failed_by_log = !rules.fail_on.is_empty() && earlier.outcome == Outcome::Failure;
+        let is_same_exit = report.exit_status.map(i64::from) == earlier.exit_status;
+        let outcome = if failed_by_log && is_same_exit { Outcome::Failure } else { outcome };
+        report.repeats(outcome, earlier) && !state.monitor.is_running(report.rid.as_deref())
     }
 
     async fn report(&mut self, slot: Slot, report: &Report) -> Result<()> {
@@ -221,16 +232,42 @@ impl<'a, 'p> Group<'a, 'p> {
             *log =
                 text::tail(&format!("{log}{}{}", if log.is_empty() { "" } else { "\n" }, report.log), MAX_LOG).into();
         }
+        subject.state.monitor.search_log(&subject.rules, report);
+        match report.signal {
+            Signal::End(reported) => return self.end(slot, report, reported).await,
+            // n8n itself says when a workflow's run starts.
+            Signal::Start if subject.origin != Origin::N8n => self.start(slot, report),
+            Signal::Start | Signal::Log => {}
+        }
+        Ok(())
+    }
+
+    /// Two pings that wait together, as they do while flowwatch is frozen, can be read in either order.
+    fn start(&mut self, slot: Slot, report: &Report) {
+        let lacks_this_start = |run: &Run| run.duration_ms.is_none() && report.at - run.ended_at <= OVERTAKEN_WITHIN;
+        let is_overtaken = self.earlier_run(slot, report).is_some_and(lacks_this_start);
+        let monitor = &mut self.ledger[slot].state.monitor;
+        match report.rid.as_deref() {
+            Some(rid) if is_overtaken => monitor.start_overtaken(rid, report.at),
+            rid => monitor.start(rid, report.at),
+        }
+    }
+
+    async fn end(&mut self, slot: Slot, report: &Report, reported: Outcome) -> Result<()> {
+        let subject = &mut self.ledger[slot];
+        let subject_id = subject.id;
+        let outcome = subject.state.monitor.outcome(&subject.rules, report, reported);
         if subject.origin == Origin::N8n {
             // The next poll joins it to its execution.
-            return Ok(self.ledger.tx.hold_report(subject_id, report).await?);
+            subject.state.monitor.forget_failing_line();
+            let judged = Report { signal: Signal::End(outcome), ..report.clone() };
+            return Ok(self.ledger.tx.hold_report(subject_id, &judged).await?);
         }
-        if report.signal == Signal::Start {
-            subject.state.monitor.start(report.rid.as_deref(), report.at);
+        let (new, verdict) = end_run(&mut self.ledger, slot, report, outcome).await?;
+        if let Some(rid) = &report.rid {
+            self.ended.insert((subject_id, rid.clone()), new.run.clone());
         }
-        let Signal::End(outcome) = report.signal else { return Ok(()) };
-        let (run, verdict) = end_run(&mut self.ledger, slot, report, outcome).await?;
-        self.runs.push(run);
+        self.runs.push(new);
         self.ledger.judge(slot, verdict).await
     }
 }

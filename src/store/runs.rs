@@ -26,6 +26,13 @@ pub struct NewRun {
     pub run: Run,
 }
 
+#[derive(sqlx::FromRow)]
+pub struct MonitorRun {
+    pub subject_id: i64,
+    #[sqlx(flatten)]
+    pub run: Run,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
@@ -76,9 +83,9 @@ impl Db {
         Ok(Page::new(items, window.limit, |run: &Run| run.id.to_string()))
     }
 
-    /// The outcomes that are on record for these monitors and run ids, oldest first.
-    pub async fn outcomes_by_rid(&mut self, rids: &[(i64, &str)]) -> Result<Vec<(i64, String, Outcome)>> {
-        let sql = "SELECT run.subject_id, run.rid, outcome FROM batch(subject_id, rid) CROSS JOIN run
+    /// The runs that are on record for these monitors and run ids, oldest first and without their logs.
+    pub async fn runs_by_rid(&mut self, rids: &[(i64, &str)]) -> Result<Vec<MonitorRun>> {
+        let sql = "SELECT run.*, CAST(NULL AS TEXT) AS log FROM batch(subject_id, rid) CROSS JOIN run
             WHERE run.subject_id = batch.subject_id AND run.rid = batch.rid ORDER BY run.id";
         self.over(sql, args![], rids.iter().map(|(id, rid)| args![*id, *rid]).collect()).await
     }
@@ -129,8 +136,10 @@ impl Tx {
         self.execute_over(drop_old, args![LOGGED_RUNS], rows).await
     }
 
-    /// Forgets a monitor's logs and daily figures. Its runs are left to be pruned.
+    /// Forgets a monitor's logs and daily figures. Its runs are left to be pruned, without the ids by which a later
+    /// monitor of that name would take its own runs for repeats.
     pub async fn forget_history(&mut self, subject_id: i64) -> Result<()> {
+        self.execute("UPDATE run SET rid = NULL WHERE subject_id = $1 AND rid IS NOT NULL", args![subject_id]).await?;
         for table in ["run_log", "daily"] {
             self.execute(&format!("DELETE FROM {table} WHERE subject_id = $1"), args![subject_id]).await?;
         }

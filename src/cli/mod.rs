@@ -25,7 +25,10 @@ use std::{io, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::config::Place;
+use crate::{
+    config::{self, Place},
+    outbound,
+};
 
 /// A watchdog for n8n workflows and any other scheduled job.
 #[derive(Parser)]
@@ -133,6 +136,7 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode> {
     let context = Context { place: Place::find(config.clone()), json };
+    outbound::configure(config::network_for_commands(&context.place));
     match command {
         Command::Run => run::run(&context).await?,
         Command::Init => init::run(config)?,

@@ -135,7 +135,7 @@ impl Access {
     /// Reads `[server]`, and the generated tokens if it leaves any out. Other tables may be broken.
     pub fn load(place: &Place) -> Result<Access, Error> {
         let document = Document::read(place)?;
-        let server = document.parse(Some(&["server"]))?.0.server;
+        let server = document.parse(Some(&["server"]))?.file.server;
         if server.tokens().count() == 2 {
             return Access::new(server, None, place).map_err(|invalid| document.blame(invalid));
         }
@@ -147,7 +147,7 @@ impl Access {
     /// The database that the agent uses. A command is not told the service's state directory, so it looks there.
     pub fn database(place: &Place) -> Result<DatabaseUrl, Error> {
         let document = Document::read(place)?;
-        let file = document.parse(Some(&["server", "database"]))?.0;
+        let file = document.parse(Some(&["server", "database"]))?.file;
         let may_be_service =
             file.database.url.is_none() && place.file.as_ref().is_none_or(|path| path == Path::new(SYSTEM_FILE));
         let service = Path::new(SYSTEM_STATE).join(DATABASE_FILE);

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     fs,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -11,22 +12,19 @@ use toml::{
     de::{DeTable, DeValue, Deserializer},
 };
 
-use super::{file::File, secrets, variables::Variables};
+use super::{
+    environment,
+    file::File,
+    secrets,
+    settings::{self, Setting},
+    variables::Variables,
+};
 use crate::domain::text;
 
 pub(super) const SYSTEM_FILE: &str = "/etc/flowwatch/flowwatch.toml";
 
-/// With no file, these variables are the configuration.
-const FROM_ENVIRONMENT: &[(&str, &str)] = &[
-    ("FLOWWATCH_LISTEN", "server.listen"),
-    ("FLOWWATCH_SLACK_WEBHOOK_URL", "slack.webhook_url"),
-    ("FLOWWATCH_SMTP_URL", "email.smtp_url"),
-    ("FLOWWATCH_EMAIL_FROM", "email.from"),
-    ("FLOWWATCH_EMAIL_TO", "email.to"),
-    // These come last, since a heading takes in all that follows it.
-    ("FLOWWATCH_N8N_URL", "[[n8n]]\nurl"),
-    ("FLOWWATCH_N8N_API_KEY", "api_key"),
-];
+/// There can be thousands of these tables, and nothing compares their settings.
+const NOT_LISTED: [&str; 4] = ["monitor", "check", "credential", "replay"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -78,6 +76,16 @@ impl Place {
         Place { file: named.or_else(usual), environment: variables.collect() }
     }
 
+    /// This place or, if it has no file, the one that has since been created in a usual place.
+    pub fn found_again(&self) -> Place {
+        Place { file: Place::find(self.file.clone()).file, environment: self.environment.clone() }
+    }
+
+    /// `flowwatch.env`, which need not exist.
+    pub fn variables_file(&self) -> PathBuf {
+        self.folder().join("flowwatch.env")
+    }
+
     /// What relative paths are relative to.
     pub(super) fn folder(&self) -> PathBuf {
         self.file.as_deref().and_then(Path::parent).map(Path::to_owned).unwrap_or_default()
@@ -86,7 +94,17 @@ impl Place {
 
 pub(super) struct Document<'a> {
     place: &'a Place,
+    variables: Variables<'a>,
+    /// Empty if there is no file.
     text: String,
+    /// The tables that the `FLOWWATCH_` variables stand for, in TOML.
+    implied: String,
+}
+
+pub(super) struct Parsed {
+    pub file: File,
+    pub secrets: Vec<String>,
+    pub settings: Vec<Setting>,
 }
 
 /// A file as text. Bytes that are not text are refused, since a guess could change a name or a password.
@@ -100,29 +118,55 @@ pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
 
 impl<'a> Document<'a> {
     pub fn read(place: &'a Place) -> Result<Document<'a>, Error> {
-        let is_set = |name: &str| place.environment.get(name).is_some_and(|value| !value.is_empty());
-        let setting = |(name, key): &(&str, &str)| is_set(name).then(|| format!("{key} = \"${{{name}}}\"\n"));
+        let variables = Variables::new(place);
         let text = match &place.file {
             Some(path) => read_text(path).map_err(|cause| Error::in_file(path, cause))?,
-            None if is_set("FLOWWATCH_N8N_URL") != is_set("FLOWWATCH_N8N_API_KEY") => {
-                return Err(Error("set both FLOWWATCH_N8N_URL and FLOWWATCH_N8N_API_KEY, or neither".into()));
-            }
-            None => FROM_ENVIRONMENT.iter().filter_map(setting).collect(),
+            None => environment::check_complete(&variables).map(|()| String::new())?,
         };
-        Ok(Document { place, text })
+        let implied = environment::as_toml(&variables, &text);
+        Ok(Document { place, variables, text, implied })
     }
 
-    /// The file, or `only` some of its tables, with variables filled in; and the secrets in it.
-    pub fn parse(&self, only: Option<&[&str]>) -> Result<(File, Vec<String>), Error> {
-        let mut table = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
+    /// Names the variables that are set and have no effect. It fails if `flowwatch.env` may hide some.
+    pub fn ignored_variables(&self, settings: &[Setting]) -> Result<Vec<String>, Error> {
+        self.variables.check_file().map_err(Error)?;
+        Ok(environment::warnings(&self.variables, &self.text, settings))
+    }
+
+    /// The file's tables, and those of the variables that it leaves out.
+    fn tables(&self) -> Result<Spanned<DeTable<'_>>, Error> {
+        let mut tables = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
+        let implied = DeTable::parse(&self.implied).map_err(|error| Error(error.message().into()))?;
+        for (name, table) in implied.into_inner() {
+            match (tables.get_mut().get_mut(&name).map(Spanned::get_mut), table.get_ref()) {
+                (None, _) => drop(tables.get_mut().insert(name, table)),
+                // Its keys have nothing to do with each other, so it is the one table that is merged.
+                (Some(DeValue::Table(written)), DeValue::Table(keys)) if name.get_ref() == "server" => {
+                    for (key, value) in keys.iter() {
+                        written.entry(key.clone()).or_insert(value.clone());
+                    }
+                }
+                (Some(_), _) => {}
+            }
+        }
+        Ok(tables)
+    }
+
+    /// The file, or `only` some of its tables, with variables filled in.
+    pub fn parse(&self, only: Option<&[&str]>) -> Result<Parsed, Error> {
+        let mut table = self.tables()?;
         if let Some(only) = only {
             *table.get_mut() = only.iter().filter_map(|key| table.get_mut().remove_entry(*key)).collect();
         }
-        let (variables, mut secrets) = (Variables::new(self.place), Vec::new());
+        let mut secrets = Vec::new();
+        let mut settings = Vec::new();
         for (key, value) in table.get_mut().iter_mut() {
             let key = key.get_ref().as_ref();
-            fill(("", key), value.get_mut(), &variables, &mut secrets)
+            fill(("", key), value.get_mut(), &self.variables, &mut secrets)
                 .map_err(|invalid| self.blame(invalid.within(key)))?;
+            if !NOT_LISTED.contains(&key) {
+                settings::flatten(key, value.get_ref(), &mut settings);
+            }
         }
         let file = serde_path_to_error::deserialize(Deserializer::from(table)).map_err(|error| {
             let key = error.path().to_string().replace('[', ".").replace(']', "");
@@ -135,7 +179,7 @@ impl<'a> Document<'a> {
                 if is_repeated { "there is only one, so its heading has single [ ]".into() } else { reword(message) },
             ))
         })?;
-        Ok((file, secrets))
+        Ok(Parsed { file, secrets, settings })
     }
 
     /// The parser's own report would quote the line, secret and all.
@@ -163,18 +207,47 @@ impl<'a> Document<'a> {
 
     /// Names the file, the line, the key and, unless it may be secret, the value as it is written.
     pub fn blame(&self, Invalid { key, why }: Invalid) -> Error {
-        let root = DeTable::parse(&self.text).map(Spanned::into_inner).unwrap_or_default();
-        let root = Spanned::new(0..0, DeValue::Table(root));
-        let (mut nearest, mut found) = (&root, true);
-        for step in key.split('.') {
-            let child = step.parse::<usize>().ok().and_then(|index| nearest.get_ref().get(index));
-            let child = child.or_else(|| nearest.get_ref().get(step)).filter(|_| found);
-            (nearest, found) = (child.unwrap_or(nearest), child.is_some());
-        }
+        let in_file = Nearest::to(&key, &self.text);
+        let in_variables = Nearest::to(&key, &self.implied);
+        let (nearest, source, place) = if in_variables.steps > in_file.steps && self.takes_variables(&key) {
+            (in_variables, &self.implied, "the FLOWWATCH_ variables".into())
+        } else {
+            let place = self.at(in_file.span.start);
+            (in_file, &self.text, place)
+        };
+        let found = nearest.steps == key.split('.').count();
         let names: Vec<_> = key.split('.').filter(|step| step.parse::<usize>().is_err()).collect();
-        let written = self.text.get(nearest.span()).filter(|written| found && secrets::may_show(&names, written));
+        let written = source.get(nearest.span).filter(|written| found && secrets::may_show(&names, written));
         let value = written.map(|written| format!(" = {}", text::cut(&text::one_line(written), 250)));
-        Error(format!("{}: {}{}: {why}", self.at(nearest.span().start), names.join("."), value.unwrap_or_default()))
+        Error(format!("{place}: {}{}: {why}", names.join("."), value.unwrap_or_default()))
+    }
+
+    /// Whether the file leaves the table of this key to the variables.
+    fn takes_variables(&self, key: &str) -> bool {
+        key.starts_with("server.") || Nearest::to(key, &self.text).steps == 0
+    }
+}
+
+/// The value that a key such as `monitor.2.every` leads to, or the last that is there on the way to it.
+struct Nearest {
+    span: Range<usize>,
+    /// How many of the key's parts were found.
+    steps: usize,
+}
+
+impl Nearest {
+    fn to(key: &str, toml: &str) -> Nearest {
+        let root = DeTable::parse(toml).map(Spanned::into_inner).unwrap_or_default();
+        let root = Spanned::new(0..0, DeValue::Table(root));
+        let mut value = &root;
+        let mut steps = 0;
+        for step in key.split('.') {
+            let entry = step.parse::<usize>().ok().and_then(|index| value.get_ref().get(index));
+            let Some(child) = entry.or_else(|| value.get_ref().get(step)) else { break };
+            value = child;
+            steps += 1;
+        }
+        Nearest { span: value.span(), steps }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The file's top level, as it is written.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
 use super::{access::Server, n8n, replay, routes, subjects};
@@ -19,6 +21,7 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct File {
     pub timezone: Zone,
+    pub ca_file: Option<PathBuf>,
     pub server: Server,
     pub database: Database,
     pub slack: Option<Slack>,

@@ -2,12 +2,15 @@
 
 mod access;
 mod document;
+mod environment;
 mod file;
 mod n8n;
+mod network;
 mod probe;
 mod replay;
 mod routes;
 mod secrets;
+mod settings;
 mod subjects;
 mod variables;
 
@@ -16,14 +19,17 @@ use std::collections::{HashMap, HashSet};
 pub use self::{
     access::{Access, Server, Token},
     document::{Error, Place},
+    environment::{Shortcut, shortcuts_in_use},
     file::{Heartbeat, Retention},
     n8n::{Instance, Tuning},
+    network::network_for_commands,
     replay::Target,
     routes::{Route, Routes},
     subjects::Check,
+    variables::{pair_line, read_pairs},
 };
 use self::{
-    document::{Document, Invalid},
+    document::{Document, Invalid, Parsed},
     file::File,
 };
 use crate::domain::{
@@ -34,12 +40,16 @@ use crate::domain::{
     telling::{Settings, hold::Maintenance},
     time::{Span, Zone},
 };
+use crate::outbound::Network;
 
 #[derive(Debug)]
 pub struct Config {
     pub access: Access,
     pub alerts: Settings,
     pub routes: Routes,
+    /// Tells whether another configuration has the same channels. It is made from their secrets, so it is never shown.
+    pub channels_fingerprint: String,
+    pub network: Network,
     pub digest: Schedule,
     pub retention: Retention,
     pub heartbeat: Option<Heartbeat>,
@@ -64,9 +74,11 @@ impl Config {
     /// Reads and checks the configuration, and writes nothing.
     pub fn load(place: &Place) -> Result<Config, Error> {
         let document = Document::read(place)?;
-        let (file, secrets) = document.parse(None)?;
+        let Parsed { file, secrets, settings } = document.parse(None)?;
         let mut config = Config::build(file, place).map_err(|invalid| document.blame(invalid))?;
         config.masker = Masker::new(secrets);
+        config.channels_fingerprint = settings::channels_fingerprint(&settings, &config.routes);
+        config.warnings.extend(document.ignored_variables(&settings)?);
         Ok(config)
     }
 
@@ -122,6 +134,8 @@ impl Config {
         Ok(Config {
             access: Access::new(file.server, file.database.url, place)?,
             routes,
+            channels_fingerprint: String::new(),
+            network: network::of(file.ca_file.as_deref(), place)?,
             digest: Schedule::Cron(file.digest.cron, zone.clone()),
             retention: file.retention,
             heartbeat: file.heartbeat,

@@ -1,6 +1,6 @@
 //! `${NAME}`, `${NAME:-default}` and `${file:PATH}` in the configuration's strings.
 
-use std::{cell::OnceCell, collections::HashMap, io::ErrorKind, path::Path};
+use std::{cell::OnceCell, collections::HashMap, fs::File, io::ErrorKind, path::Path};
 
 use super::document::{Place, read_text};
 
@@ -34,6 +34,24 @@ impl<'a> Variables<'a> {
         Ok(out + text)
     }
 
+    /// The value of a variable that need not be set. An empty one is not set.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let value = self.place.environment.get(name).or_else(|| self.beside().ok()?.get(name))?;
+        Some(value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// Fails if `flowwatch.env` is malformed. One that cannot be opened may be meant for systemd alone to read.
+    pub fn check_file(&self) -> Result<(), String> {
+        if File::open(self.place.variables_file()).is_err() {
+            return Ok(());
+        }
+        self.beside().map(drop).map_err(String::clone)
+    }
+
+    fn beside(&self) -> Result<&HashMap<String, String>, &String> {
+        self.beside.get_or_init(|| read_pairs(&self.place.variables_file())).as_ref()
+    }
+
     fn value(&self, variable: &str) -> Result<String, String> {
         if let Some(path) = variable.strip_prefix("file:") {
             let path = self.place.folder().join(path);
@@ -47,9 +65,7 @@ impl<'a> Variables<'a> {
         }
         let value = match self.place.environment.get(name) {
             Some(value) => Some(value),
-            None => {
-                self.beside.get_or_init(|| read_pairs(&self.place.folder().join("flowwatch.env"))).as_ref()?.get(name)
-            }
+            None => self.beside()?.get(name),
         };
         let value = value.map(String::as_str).filter(|value| !value.is_empty() || default.is_none());
         value
@@ -82,6 +98,13 @@ pub fn read_pairs(path: &Path) -> Result<HashMap<String, String>, String> {
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
         .map(pair)
         .collect()
+}
+
+/// The line that `read_pairs` reads back as this name and value, if there is one.
+pub fn pair_line(name: &str, value: &str) -> Option<String> {
+    let spellings = [format!("'{value}'"), format!("\"{value}\""), value.into()];
+    let written = spellings.into_iter().find(|written| unquoted(written) == value && !written.contains('\n'))?;
+    Some(format!("{name}={written}\n"))
 }
 
 /// The value without its quotes, or the comment that follows it.

@@ -19,7 +19,7 @@ use crate::{
     clock::Clock,
     config::{Config, Place},
     domain::alert::{Alert, Event},
-    http,
+    http, outbound,
     service::{App, incidents, outage::Outage, presence},
     store::Store,
     worker,
@@ -38,6 +38,7 @@ pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) ->
     });
     let config = Arc::new(Config::load_to_run(place)?);
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    outbound::configure(config.network.clone());
     let listener = listen(config.access.server.listen)
         .with_context(|| format!("cannot listen on {}", config.access.server.listen))?;
     let app = tokio::select! {
@@ -141,6 +142,7 @@ async fn reload(app: Arc<App>, place: Place) {
     let stored = match usable {
         Ok(config) => {
             config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            outbound::configure(config.network.clone());
             app.set_config(config);
             presence::mark(&app).await.map(|()| tracing::info!("reloaded the configuration"))
         }

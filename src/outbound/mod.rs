@@ -1,15 +1,21 @@
 //! The one HTTP client: time-outs, a cap on replies, no redirects, and no URLs in errors.
 
-use std::{collections::BTreeMap, error::Error, sync::OnceLock};
+mod client;
+mod trust;
+
+use std::{collections::BTreeMap, error::Error};
 
 use reqwest::{
-    Client, Method, Proxy, RequestBuilder, StatusCode,
+    Method, RequestBuilder, StatusCode,
     header::{self, HeaderMap, HeaderName, HeaderValue},
-    redirect,
 };
 use serde::Deserialize;
 use url::{Host, Url};
 
+pub use self::{
+    client::{Network, authorities, configure},
+    trust::{Authorities, with_certificate_advice},
+};
 use crate::domain::{
     class::Class,
     secret::{Masker, Secret},
@@ -125,39 +131,26 @@ impl Reply {
     }
 }
 
-/// Loading the system's certificates takes time and memory, so plain HTTP does without them.
-fn client(url: &Url) -> Result<&'static Client, Fault> {
-    static CLIENTS: [OnceLock<Result<Client, Fault>>; 2] = [OnceLock::new(), OnceLock::new()];
-    let tls = url.scheme() == "https";
-    let build = || {
-        let mut builder = Client::builder()
-            .user_agent(concat!("flowwatch/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .referer(false)
-            .pool_max_idle_per_host(8)
-            // Shorter than servers keep theirs, so that a POST never meets a closing connection.
-            .pool_idle_timeout(Span::secs(2).duration())
-            .no_proxy();
-        let names = if tls { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
-        if let Some(proxy) = names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty())) {
-            let proxy = Proxy::custom(move |url| (!is_loopback(url)).then(|| proxy.clone()));
-            builder = builder.proxy(proxy.no_proxy(reqwest::NoProxy::from_env()));
-        }
-        if !tls {
-            builder = builder.tls_certs_only([]);
-        }
-        builder.build().map_err(|error| Fault::NotSent(cause(&error)))
-    };
-    CLIENTS[usize::from(tls)].get_or_init(build).as_ref().map_err(Clone::clone)
-}
-
 /// The innermost cause of an error, which is the one that says what happened.
 pub fn cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+    let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    with_certificate_advice(innermost.to_string())
 }
 
 /// Sends the request that `fill` completes, and reads at most `cap` bytes of the reply.
 pub async fn send(
+    method: Method,
+    url: &Url,
+    timeout: Span,
+    cap: usize,
+    fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+) -> Result<Reply, Fault> {
+    send_trusting(&Authorities::default(), method, url, timeout, cap, fill).await
+}
+
+/// As `send`, to a server whose certificate may also come from one of the `extra` authorities.
+pub async fn send_trusting(
+    extra: &Authorities,
     method: Method,
     url: &Url,
     timeout: Span,
@@ -169,7 +162,8 @@ pub async fn send(
         error if error.is_timeout() => Fault::TimedOut(timeout),
         error => Fault::Broken(cause(&error)),
     };
-    let request = client(url)?.request(method, url.clone()).timeout(timeout.duration());
+    let client = client::for_request(url, extra).map_err(fault)?;
+    let request = client.request(method, url.clone()).timeout(timeout.duration());
     let mut response = fill(request).send().await.map_err(fault)?;
     let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
     let mut body = Vec::new();

@@ -130,3 +130,30 @@ async fn letters_are_replayed_in_the_order_that_they_failed_after_a_move() {
     elsewhere.cli(&["dlq", "replay", "--all", "--yes", "--rate", "1000"]).await.ok();
     assert_eq!(elsewhere.setup.target.accepted(), [0, 2, 3, 4]);
 }
+
+on_both! {
+    async fn an_export_adds_nothing_where_it_came_from_or_has_been_imported(backend) {
+        let world = World::start(backend, "").await;
+        let elsewhere = World::start(backend, "").await;
+        let bare = json!({"workflow": "w", "error": "no"});
+        world.report("dead-letters", json!([bare, bare, bare, {"workflow": "w", "payload": 1, "error": "no"}])).await.ok();
+        world.try_ping("w?every=1h&rid=1", json!({"errors": ["one", "two"]}).to_string()).await.ok();
+        world.file(json!({"letter": 3, "payload": "added later"})).await;
+        for (round, format) in ["jsonl", "csv", "jsonl"].into_iter().enumerate() {
+            world.patch(&format!("dead-letters/{}", round + 1), json!({"status": "resolved", "notes": format})).await;
+            let exported = world.cli(&["dlq", "export", "--format", format]).await.ok();
+            for place in [&world, &elsewhere] {
+                import(place, &exported, &[]).await.ok();
+                assert_eq!(place.list("dead-letters").await.len(), 6, "{exported}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_status_that_is_written_as_a_decimal_is_kept() {
+    let world = World::start(Sqlite, "").await;
+    import(&world, r#"{"workflow": "w", "payload": 1, "http_status": 503.0}"#, &[]).await.ok();
+    world.file(r#"{"workflow": "w", "payload": 2, "error": {"message": "no", "status": "503.00"}}"#).await;
+    assert_eq!(world.list("dead-letters?http_status=503&class=transient").await.len(), 2);
+}

@@ -83,3 +83,15 @@ async fn a_lease_that_runs_out_leaves_a_filed_reason_as_it_is() {
     let letters = world.list("dead-letters").await;
     assert_eq!(json!([letters.len(), letters[0]["error"], letters[0]["class"]]), json!([1, "no stock", "permanent"]));
 }
+
+on_both! {
+    async fn a_claim_with_no_payload_that_runs_out_is_in_the_digest_until_it_is_committed(backend) {
+        let world = World::start(backend, "").await;
+        let key = |key| json!({"scope": "Orders", "key": key});
+        world.report("keys/claim", json!([key("A"), key("B")])).await.ok();
+        world.pass("15m").await;
+        state(&world, "commit", key("A")).await;
+        assert_eq!(world.get("digest").await["lapsed_claims"]["lines"], json!(["Orders: B"]));
+        assert_has!(world.cli(&["digest"]).await.ok(), "Claimed and never committed", "Orders: B");
+    }
+}

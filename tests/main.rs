@@ -6,6 +6,7 @@ mod support;
 
 mod api;
 mod architecture;
+mod attempts;
 mod channels;
 mod checks;
 mod commands;

@@ -112,6 +112,14 @@ async fn each_answer_makes_the_letter_what_the_manual_says() {
         ("", Answer::new(502, ""), "uncertain"),
         ("", Answer::new(504, ""), "uncertain"),
         ("timeout = '1s'", Answer::never(), "uncertain"),
+        ("", Answer::new(200, "<!DOCTYPE html><title>Sign in</title>"), "uncertain"),
+        ("confirm = false", Answer::new(200, "\n<html><input type=password>"), "uncertain"),
+        ("confirm = true", Answer::new(200, "<html>Login"), "uncertain"),
+        ("", Answer::new(200, "<!-- proxy --><html>Back soon"), "uncertain"),
+        ("confirm = false", Answer::new(200, "<html>Thank you"), "resolved"),
+        ("", Answer::new(200, "<order>login fee</order>"), "resolved"),
+        ("", Answer::new(200, r#"{"ok": false, "error": "not_authed"}"#), "uncertain"),
+        ("", Answer::new(200, "n8n is starting up. Please wait"), "uncertain"),
         ("", Answer::new(500, ""), "waiting"),
         ("", Answer::new(302, "").header("location", "/elsewhere"), "waiting"),
     ];
@@ -129,7 +137,7 @@ async fn each_answer_makes_the_letter_what_the_manual_says() {
     let world = World::start(Sqlite, &ORDERS.replace("${TARGET}", &format!("http://{closed}"))).await;
     let letter = replay(&world, world.file(order("A")).await).await.ok();
     assert_has!(
-        json!([letter["status"], letter["class"], letter["error"]]),
+        json!([letter["status"], letter["last_class"], letter["last_error"]]),
         r#"["waiting","transient","no connection"#
     );
 }

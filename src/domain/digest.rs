@@ -26,6 +26,9 @@ pub struct Digest {
     pub unwatched: Listing,
     /// Names that were pinged with the right token, and that no monitor has.
     pub unknown_monitors: Listing,
+    /// Keys that were claimed with no payload, and whose leases ran out.
+    #[serde(default)]
+    pub lapsed_claims: Listing,
     pub monitors: usize,
     pub checks: usize,
 }
@@ -75,7 +78,7 @@ impl Digest {
     pub fn alert(&self, now: Time, zone: &Zone) -> Alert {
         let letters = &self.dead_letters;
         let lists = [&self.open_incidents, &self.repeating_errors, &self.worse_than_last_week, &self.unknown_monitors];
-        let mut lists = lists.into_iter().chain([&self.swallowed_items, &self.unwatched]);
+        let mut lists = lists.into_iter().chain([&self.swallowed_items, &self.unwatched, &self.lapsed_claims]);
         let all_well = letters.waiting == 0 && lists.all(|list| list.count == 0);
         let watching =
             format!("Watching {} and {}.", text::plural(self.monitors, "monitor"), text::plural(self.checks, "check"));
@@ -85,6 +88,7 @@ impl Digest {
             .field("Older than 3 days", letters.older_than_3d.to_string())
             .field("Older than 7 days", letters.older_than_7d.to_string())
             .section("Commonest failure patterns", &letters.patterns.lines)
+            .section("Claimed and never committed, with no payload to replay", self.lapsed_claims.shown())
             .section("Open incidents", self.open_incidents.shown())
             .section("Errors that repeat most", &self.repeating_errors.lines)
             .section("Worse than the week before", self.worse_than_last_week.shown())

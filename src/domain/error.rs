@@ -36,7 +36,9 @@ impl Cause {
     /// `code` is an HTTP status, or a word such as `ECONNRESET`.
     pub fn new(node: &str, message: &str, detail: &str, code: &str, masker: &Masker) -> Cause {
         let (message, detail) = (masker.head(message, 2000), masker.head(detail, 1000));
-        let given = code.trim().parse().ok().filter(|status| (100..600).contains(status));
+        // Spreadsheets and pandas write 503 as 503.0.
+        let number = code.trim().parse::<f64>().ok().filter(|number| number.fract() == 0.0);
+        let given = number.map(|number| number as u16).filter(|status| (100..600).contains(status));
         let http_status = given.or_else(|| class::status_in(&message)).or_else(|| class::status_in(&detail));
         let class = Class::of(http_status, &format!("{message}\n{detail}\n{}", text::cut(code, 100)));
         let detail = if message.contains(&detail) { String::new() } else { detail };

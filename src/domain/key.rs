@@ -38,6 +38,10 @@ pub struct Key {
     /// What is filed as a dead letter if the lease runs out.
     pub payload: Option<String>,
     pub changed_at: Time,
+    /// When a claim with no payload ran out, unless the key has been committed since. The digest names such keys.
+    pub lapsed_at: Option<Time>,
+    /// The subject of its workflow, once a claim has run out.
+    pub subject_id: Option<i64>,
 }
 
 impl Key {
@@ -52,6 +56,8 @@ impl Key {
             lease_until: None,
             payload: None,
             changed_at: now,
+            lapsed_at: None,
+            subject_id: None,
         }
     }
 
@@ -60,9 +66,14 @@ impl Key {
         self.payload.take()
     }
 
-    /// Frees it if its lease has run out, and gives the payload that must not be lost.
-    pub fn expire(&mut self, now: Time) -> Option<String> {
-        self.lease_until.filter(|until| *until <= now)?;
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.lease_until.is_some_and(|until| until <= now)
+    }
+
+    /// Frees a key whose lease has run out, and gives the payload that must not be lost.
+    pub fn expire(&mut self, subject_id: i64, now: Time) -> Option<String> {
+        self.subject_id = Some(subject_id);
+        self.lapsed_at = self.payload.is_none().then_some(now);
         self.settle(State::Free, now)
     }
 
@@ -73,7 +84,10 @@ impl Key {
                 (self.state, self.claim, self.changed_at) = (State::Claimed, claim_id, now);
                 (self.lease_until, self.payload) = (Some(now + *lease), payload.clone());
             }
-            (Action::Commit, _) => drop(self.settle(State::Done, now)),
+            (Action::Commit, _) => {
+                self.settle(State::Done, now);
+                self.lapsed_at = None;
+            }
             (Action::Release { claim }, State::Claimed) if *claim == self.claim.to_string() => {
                 drop(self.settle(State::Free, now))
             }

@@ -1,6 +1,9 @@
 //! Replaying a dead letter: whether it may be sent, where to, and what each answer makes of it.
 
+use std::sync::LazyLock;
+
 use percent_encoding::percent_decode_str;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -8,10 +11,21 @@ use super::{
     class::{Class, backoff},
     error::Cause,
     fingerprint,
+    json::Json,
     letter::{Letter, Status},
+    pattern,
     secret::Secret,
     time::{Span, Time},
 };
+
+/// A whole HTML page, as a proxy or a web site serves it.
+static WEB_PAGE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?is-u)^(?:\s|<!--[\x00-\x7f]*?-->|<\?xml[ -=?-~]*>)*<(?:!doctype html|html|head|body|meta|title|form|script)\b",
+    )
+});
+static SIGN_IN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i-u)password|\b(?:log|sign)[ _-]?(?:in|on)\b|\bsso\b|saml"));
 
 /// One workflow's `[[replay]]` table, less its headers.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,12 +87,34 @@ impl Policy {
     /// Reads the reply from `address`. `cause` is that reply as a reason to wait.
     pub fn read(&self, address: &Url, status: u16, body: &str, cause: Cause) -> Answer {
         let needs_commit = self.confirm.unwrap_or_else(|| address.path().contains("/webhook/"));
+        // Where a commit decides, or someone has said that a 2xx is proof, the target may well answer with a page.
+        let pages_are_usual = needs_commit || self.confirm == Some(false);
+        if (200..300).contains(&status)
+            && let Some(doubt) = doubt_about(body, pages_are_usual)
+        {
+            return Answer::Unknown(format!("HTTP {status}, but {doubt}"));
+        }
         match status {
             200..=299 if needs_commit || status == 202 || body.contains("Workflow was started") => Answer::Received,
             200..=299 => Answer::Accepted,
             502 | 504 => Answer::Unknown(cause.message),
             _ => Answer::Refused(cause),
         }
+    }
+}
+
+/// Why a 2xx with this body does not show that the work was done.
+fn doubt_about(body: &str, pages_are_usual: bool) -> Option<&'static str> {
+    let verdicts = Json::parse(body).map(|reply| reply.members(["ok", "success"])).unwrap_or_default();
+    let is_page = WEB_PAGE.is_match(body);
+    if is_page && SIGN_IN.is_match(body) {
+        Some("the answer looks like a login page; check the replay's url and headers")
+    } else if is_page && !pages_are_usual {
+        Some("the answer is a web page; if the target answers so, set confirm = false")
+    } else if body.starts_with("n8n is starting up") {
+        Some("n8n was starting up")
+    } else {
+        verdicts.iter().flatten().any(|verdict| verdict.raw() == "false").then_some("the answer says that it failed")
     }
 }
 
@@ -117,13 +153,14 @@ impl Letter {
             Answer::Unknown(_) => self.set_status(Status::Uncertain, now),
             Answer::Refused(cause) | Answer::NotSent(cause) => {
                 self.set_status(Status::Waiting, now);
-                self.blame(cause);
+                self.set_last_failure(Some(cause));
             }
         }
     }
 
     pub fn is_due_automatically(&self, policy: &Policy) -> bool {
-        policy.auto.contains(&self.class)
+        policy.auto.contains(&self.last_class.unwrap_or(self.class))
+            && !self.overtaken
             && self.auto_attempts < policy.max_attempts
             && self.replay_address(policy).is_ok()
     }
@@ -134,7 +171,7 @@ impl Letter {
             return false;
         }
         let planned = self.wake_at.take();
-        let Some(policy) = policy.filter(|policy| !policy.auto.is_empty()) else { return false };
+        let Some(policy) = policy.filter(|policy| !policy.auto.is_empty() && !self.overtaken) else { return false };
         if self.is_due_automatically(policy) {
             let wait = backoff(policy.backoff, self.auto_attempts + 1, Span::days(1)).max(wait);
             self.wake_at = planned.or(Some(now + wait));
@@ -154,7 +191,9 @@ impl Answer {
     pub fn attempt(&self, sent: &Letter, retry_after: Option<Span>) -> Attempt {
         // Else five letters that each crash the target would end every bulk replay before it reached the rest.
         let is_its_own = |cause: &Cause| {
-            cause.http_status == Some(500) && sent.retry_count > 1 && sent.pattern == cause.fingerprint()
+            let shape = |message: &str| fingerprint::of_message("", None, message);
+            let last_error = sent.last_error.as_ref().unwrap_or(&sent.error);
+            cause.http_status == Some(500) && sent.retry_count > 1 && shape(last_error) == shape(&cause.message)
         };
         let (detail, target_down) = match self {
             Answer::Accepted => ("the target accepted it".into(), false),

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use crate::{
     domain::{
         counts::Count,
+        error::Cause,
         fingerprint,
         json::{Json, word},
         letter::{Filing, Past, Payload, Source, Status},
@@ -107,6 +108,14 @@ pub fn imported(entry: Json, by_default: Option<&Name>, masker: &Masker) -> Resu
     if item_id.is_none() && entry.has("item_id") {
         filing.item_id = None;
     }
+    let [last_node, last_error, last_class, last_http_status, number] =
+        entry.members(["last_node", "last_error", "last_class", "last_http_status", "number"]);
+    let last_class = parsed("last_class", last_class)?;
+    let last_failure = last_error.map(|error| {
+        let given = Given { node: word(last_node), message: None, http_status: word(last_http_status) };
+        let cause = failure::cause(Some(error), given, masker);
+        Cause { class: last_class.unwrap_or(cause.class), ..cause }
+    });
     let retries = word(retry_count).map_or(Some(0), |count| Count::read(&count).number());
     filing.place = Some(fingerprint::of_json(entry.raw()));
     filing.cause.class = parsed("class", class)?.unwrap_or(filing.cause.class);
@@ -117,6 +126,8 @@ pub fn imported(entry: Json, by_default: Option<&Name>, masker: &Masker) -> Resu
         replay_payload: payload(replay_payload),
         owner: word(assignee),
         notes: masker.mask(&word(notes).unwrap_or_default()),
+        last_failure,
+        number: word(number).and_then(|number| number.parse().ok()),
     }));
     Ok((owner, filing))
 }

@@ -2,16 +2,22 @@
 
 use std::collections::HashMap;
 
-use super::{Result, jobs, ledger::Ledger, outbox};
-use crate::{domain::subject::Origin, store::subjects::Walk};
+use super::{Result, jobs, ledger::Ledger, outbox, restore};
+use crate::{
+    domain::{fingerprint, subject::Origin},
+    store::subjects::Walk,
+};
 
 pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
     let config = ledger.config.clone();
+    restore::skip_used_ids(ledger).await?;
     declare_subjects(ledger).await?;
     outbox::reroute(&mut ledger.tx, &config, ledger.now).await?;
     ledger.tx.keep_instances(&config.n8n.iter().map(|instance| instance.name.slug()).collect::<Vec<_>>()).await?;
     jobs::plan(ledger).await?;
     for (workflow, target) in &config.replay {
+        let address = fingerprint::digest(target.policy.url.0.as_str());
+        ledger.tx.set_replay_target(workflow, &address, ledger.now + target.policy.backoff).await?;
         for class in &target.policy.auto {
             ledger
                 .tx
@@ -19,6 +25,7 @@ pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
                 .await?;
         }
     }
+    restore::at_start(ledger).await?;
     ledger.lift_holds();
     Ok(())
 }

@@ -40,6 +40,8 @@ pub struct Facts {
     errors: Vec<Group>,
     worse: Vec<(i64, String)>,
     strangers: Vec<String>,
+    /// By subject, the keys whose claims ran out with no payload.
+    lapsed: Vec<(i64, String)>,
 }
 
 impl Facts {
@@ -55,7 +57,8 @@ impl Facts {
         // Each half has a connection of its own, and neither holds one while it waits for another.
         let rest = async { Ok::<_, Error>((subjects(app, yesterday).await?, worse(app, now).await?)) };
         let ((waiting, added, patterns, errors, strangers), (subjects, worse)) = tokio::try_join!(tallies, rest)?;
-        Ok(Facts { subjects, waiting, added, patterns, errors, worse, strangers })
+        let lapsed = lapsed(app, yesterday).await?;
+        Ok(Facts { subjects, waiting, added, patterns, errors, worse, strangers, lapsed })
     }
 
     /// The digest of one route's subjects, or of all.
@@ -78,6 +81,9 @@ impl Facts {
         }
         for (name, how) in self.worse.iter().filter_map(|(id, how)| Some((name(id)?, how))) {
             digest.worse_than_last_week.add(|| format!("{name}: {how}"));
+        }
+        for (name, keys) in self.lapsed.iter().filter_map(|(id, keys)| Some((name(id)?, keys))) {
+            digest.lapsed_claims.add(|| format!("{name}: {keys}"));
         }
         for who in self.subjects.values().filter(included) {
             digest.monitors += usize::from(who.watched_as == Some(Type::Monitor));
@@ -116,6 +122,16 @@ async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
         }
     }
     Ok(subjects)
+}
+
+async fn lapsed(app: &App, since: Time) -> Result<Vec<(i64, String)>> {
+    let config = app.config();
+    let mut lines = Vec::new();
+    for claims in app.store.read().await?.lapsed_claims(since).await? {
+        let keys = claims.keys.lines().map(|key| config.masker.head(key, 40));
+        lines.push((claims.subject_id, text::first_of(keys, 5, claims.count as usize).join(", ")));
+    }
+    Ok(lines)
 }
 
 /// The monitors whose last week was worse than the one before, and how.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     domain::{
-        letter::{Entry, Filing, Letter, Source},
+        letter::{Entry, Filing, Letter, Likeness, Source},
         name::Name,
         time::{Span, Time},
     },
@@ -59,9 +59,18 @@ struct Batch<'f> {
     /// By subject and merge key.
     by_key: HashMap<(i64, String), Item>,
     attempts_without_item: HashMap<i64, i64>,
+    /// The stored letters that imported rows with no item may be, by subject.
+    lookalikes: HashMap<(i64, Likeness), Lookalikes>,
     changed: BTreeMap<i64, Slot>,
     bodies: BTreeMap<i64, (Option<&'f str>, Option<&'f str>)>,
     history: Vec<Entry>,
+}
+
+#[derive(Default)]
+struct Lookalikes {
+    ids: Vec<i64>,
+    /// How many rows of this batch have been compared with them.
+    rows_seen: usize,
 }
 
 /// The ids of one item's letters, of which there can be very many.
@@ -76,6 +85,7 @@ pub async fn file(ledger: &mut Ledger<'_>, filings: Vec<(Slot, &Filing)>) -> Res
     let keys: Vec<_> =
         filings.iter().map(|(slot, filing)| filing.merge_key().map(|key| (ledger[*slot].id, key))).collect();
     let mut batch = Batch::read(ledger, keys.iter().zip(filings.iter().map(|(_, filing)| *filing)).collect()).await?;
+    batch.read_lookalikes(ledger, &filings).await?;
     let mut filed = Vec::new();
     for ((slot, filing), key) in filings.into_iter().zip(keys) {
         filed.push(batch.take(ledger, slot, filing, key).await?);
@@ -92,6 +102,9 @@ pub async fn file(ledger: &mut Ledger<'_>, filings: Vec<(Slot, &Filing)>) -> Res
         .add_bodies(&batch.bodies.into_iter().map(|(id, (payload, edit))| (id, payload, edit)).collect::<Vec<_>>())
         .await?;
     ledger.tx.add_history(&batch.history).await?;
+    let refiled: BTreeSet<_> =
+        batch.history.iter().filter(|entry| entry.event == Entry::FILED_AGAIN).map(|entry| entry.letter_id).collect();
+    ledger.tx.fold_refilings(&Vec::from_iter(refiled)).await?;
     Ok(filed)
 }
 
@@ -114,6 +127,25 @@ impl<'f> Batch<'f> {
             batch.attempts_without_item = tx.attempts_without_item().await?;
         }
         Ok(batch)
+    }
+
+    async fn read_lookalikes(&mut self, ledger: &mut Ledger<'_>, filings: &[(Slot, &Filing)]) -> Result<()> {
+        let failed_at =
+            |(slot, filing): &(Slot, &Filing)| Some((ledger[*slot].id, Likeness::of_row(filing)?.first_failed_at));
+        let wanted = filings.iter().filter_map(failed_at).collect();
+        for letter in ledger.tx.bare_letters(&wanted).await? {
+            self.lookalikes.entry((letter.subject_id, Likeness::of_letter(&letter))).or_default().ids.push(letter.id);
+        }
+        Ok(())
+    }
+
+    /// The stored letter that an imported row with no item is. Of several that look the same, the third row is the
+    /// third letter.
+    fn lookalike(&mut self, subject_id: i64, filing: &Filing) -> Option<i64> {
+        let Source::Import(past) = &filing.source else { return None };
+        let found = self.lookalikes.get_mut(&(subject_id, Likeness::of_row(filing)?))?;
+        found.rows_seen += 1;
+        found.ids.get(past.number.unwrap_or(found.rows_seen - 1)).copied()
     }
 
     fn add(&mut self, letter: Letter, now: Time) {
@@ -148,7 +180,12 @@ impl<'f> Batch<'f> {
         key: Option<(i64, String)>,
     ) -> Result<Filed> {
         let (now, json) = (ledger.now, filing.payload.as_ref().map(|payload| payload.json.as_str()));
+        if let Some(id) = self.lookalike(ledger[slot].id, filing) {
+            return Ok(Filed { id, created: false });
+        }
         let alike = self.alike(key.as_ref(), filing);
+        let overtaken: Vec<_> =
+            alike.iter().filter(|letter| filing.overtakes(letter)).map(|letter| letter.id).collect();
         // With no item, only the timing shows that a target is filing what it was sent.
         let by_timing = self.attempts_without_item.get(&ledger[slot].id).filter(|_| filing.item_id.is_none());
         let attempts =
@@ -157,10 +194,10 @@ impl<'f> Batch<'f> {
         let (filed, is_news) = match joined.and_then(|id| self.letters.get_mut(&id)) {
             Some(letter) if filing.changes_nothing() => return Ok(Filed { id: letter.id, created: false }),
             Some(letter) => {
-                let mut entry = letter.entry("filed again", &filing.cause.message, now);
+                let mut entry = letter.entry(Entry::FILED_AGAIN, &filing.cause.message, now);
                 if letter.payload_hash.is_none() && json.is_some() {
                     self.bodies.entry(letter.id).or_default().0 = json;
-                } else if filing.hash() != letter.payload_hash.as_deref() {
+                } else if !filing.has_payload_of(letter) {
                     entry.payload = json.map(String::from);
                 }
                 self.history.push(entry);
@@ -180,6 +217,13 @@ impl<'f> Batch<'f> {
                 self.bodies.insert(id, (json, past.and_then(|past| Some(past.replay_payload.as_ref()?.json.as_str()))));
                 self.history.push(letter.entry(past.map_or("filed", |_| "imported"), &filing.cause.message, now));
                 self.add(letter, now);
+                for older in overtaken {
+                    let Some(older) = self.letters.get_mut(&older) else { continue };
+                    older.overtake(now);
+                    let detail = format!("its item was filed with another payload, as letter {id}");
+                    self.history.push(older.entry("overtaken", detail, now));
+                    self.changed.insert(older.id, slot);
+                }
                 (Filed { id, created: true }, past.is_none())
             }
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 
-use super::{App, Error, Result, filing, ledger::Ledger, presence};
+use super::{App, Error, Result, filing, ledger::Ledger, presence, replay};
 use crate::{
     domain::{
         error::Cause,
@@ -67,36 +67,60 @@ pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> 
     }
     let changed = keys.iter().filter(|(name, key)| before.get(*name) != Some(&stamp(key)));
     ledger.tx.save_keys(&changed.map(|(_, key)| key).collect::<Vec<_>>()).await?;
-    let done = replies
-        .iter()
-        .zip(requests)
-        .filter(|(reply, (_, action))| reply.state == State::Done && !matches!(action, Action::Release { .. }));
-    confirm(&mut ledger, done.map(|(reply, (which, _))| (reply, which)).collect(), named).await?;
+    let done = replies.iter().zip(requests).filter(|(reply, _)| reply.state == State::Done);
+    let (commits, others): (Vec<_>, Vec<_>) = done.partition(|(_, (_, action))| *action == Action::Commit);
+    let claims = others.into_iter().filter(|(_, (_, action))| matches!(action, Action::Claim { .. }));
+    let committed = letters_of(&mut ledger, commits.into_iter(), named).await?;
+    confirm(&mut ledger, committed, true).await?;
+    let found_done = letters_of(&mut ledger, claims, Vec::new()).await?;
+    confirm(&mut ledger, found_done, false).await?;
     ledger.commit().await?;
     Ok(replies)
 }
 
-/// Resolves the letters that were waiting to hear that these keys are done. The commit of one letter says nothing of
+/// The open letters that these keys speak for, and those that were `named`. The commit of one letter says nothing of
 /// the replays of its item's other payloads.
-async fn confirm(ledger: &mut Ledger<'_>, done: Vec<(&Reply, &Which)>, mut letters: Vec<Letter>) -> Result<()> {
+async fn letters_of<'a>(
+    ledger: &mut Ledger<'_>,
+    done: impl Iterator<Item = (&'a Reply, &'a (Which, Action))>,
+    named: Vec<Letter>,
+) -> Result<Vec<Letter>> {
+    let done: Vec<_> = done.collect();
     let scopes: BTreeSet<_> = done.iter().map(|(reply, _)| reply.scope.slug()).collect();
     let workflows = ledger.tx.monitors_named(&Vec::from_iter(scopes)).await?;
     let mut items = BTreeMap::new();
-    for (reply, which) in done {
+    for (reply, (which, _)) in done {
         let Some((workflow, key)) = workflows.get(reply.scope.slug()).zip(reply.key.as_deref()) else { continue };
         *items.entry((workflow.id, letter::item_key(key))).or_default() |= matches!(which, Which::Key { .. });
     }
     let wanted = items.keys().map(|(id, key)| ((*id, key.as_str()), true)).collect();
     let by_key =
         |letter: &Letter| items.get(&(letter.subject_id, letter.merge_key.clone().unwrap_or_default())) == Some(&true);
-    let of_items = ledger.tx.letters_of_items(&wanted, ledger.now).await?;
-    letters.extend(of_items.into_iter().filter(|letter| by_key(letter) || letter.status == Status::Waiting));
-    let mut confirmed: BTreeMap<_, _> =
-        letters.into_iter().filter(Letter::is_confirmed_by_commit).map(|l| (l.id, l)).collect();
-    confirmed.values_mut().for_each(|letter| letter.set_status(Status::Resolved, ledger.now));
-    let history: Vec<_> =
-        confirmed.values().map(|letter| letter.entry("confirmed", "its key is committed", ledger.now)).collect();
-    ledger.tx.save_letters(&confirmed.values().collect::<Vec<_>>()).await?;
+    let mut of_items = ledger.tx.letters_of_items(&wanted, ledger.now).await?;
+    of_items.retain(|letter| by_key(letter) || letter.status == Status::Waiting);
+    let once_each: BTreeMap<_, _> = named.into_iter().chain(of_items).map(|letter| (letter.id, letter)).collect();
+    Ok(once_each.into_values().filter(|letter| letter.status.is_open()).collect())
+}
+
+/// Settles the letters whose keys are done: by a commit that has just come, or by one that a claim has found.
+async fn confirm(ledger: &mut Ledger<'_>, letters: Vec<Letter>, just_committed: bool) -> Result<()> {
+    let now = ledger.now;
+    let mut changed = Vec::new();
+    let mut history = Vec::new();
+    for mut letter in letters {
+        letter.committed_since |= just_committed;
+        if letter.committed_since && letter.is_confirmed_by_commit() {
+            letter.set_status(Status::Resolved, now);
+            history.push(letter.entry("confirmed", "its key is committed", now));
+        } else if letter.status == Status::Replaying {
+            let why = "its key was committed before it failed, so the target will skip the work";
+            history.push(replay::make_uncertain(ledger, &mut letter, why).await?);
+        } else if !just_committed {
+            continue;
+        }
+        changed.push(letter);
+    }
+    ledger.tx.save_letters(&changed.iter().collect::<Vec<_>>()).await?;
     Ok(ledger.tx.add_history(&history).await?)
 }
 
@@ -111,12 +135,14 @@ pub(super) async fn expire(app: &App) -> Result<()> {
 
 async fn file_expired(ledger: &mut Ledger<'_>, keys: impl Iterator<Item = &mut Key>) -> Result<()> {
     let mut filings = Vec::new();
-    for key in keys {
-        let Some(payload) = key.expire(ledger.now) else { continue };
+    let now = ledger.now;
+    for key in keys.filter(|key| key.has_expired(now)) {
+        let slot = ledger.workflow(&key.workflow.parse().map_err(Error::Invalid)?).await?;
+        let Some(payload) = key.expire(ledger[slot].id, now) else { continue };
         let cause = Cause::new("", "The key's lease ran out before it was committed", "", "", &ledger.config.masker);
         let filing =
             Filing { source: Source::Lease, ..Filing::new(Some(key.key.clone()), Some(Payload::new(payload)), cause) };
-        filings.push((ledger.workflow(&key.workflow.parse().map_err(Error::Invalid)?).await?, filing));
+        filings.push((slot, filing));
     }
     filing::file(ledger, filings.iter().map(|(slot, filing)| (*slot, filing)).collect()).await.map(drop)
 }

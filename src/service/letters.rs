@@ -4,6 +4,7 @@ use super::{
     App, Error, Result,
     errors::checked_notes,
     ledger::{Ledger, Slot},
+    restore,
 };
 use crate::domain::{
     letter::{Entry, Letter, Payload, Status},
@@ -22,8 +23,10 @@ pub struct Change {
 
 pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
+    restore::check(&mut ledger).await?;
     let mut letter = ledger.tx.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
     let (now, mut history) = (ledger.now, Vec::new());
+    let was_planned = letter.wake_at.is_some();
     if let Some(status) = change.status.filter(|status| *status != letter.status) {
         if matches!(status, Status::Replaying | Status::Uncertain) {
             return Err(Error::Invalid("status: must be one of waiting, resolved, abandoned".into()));
@@ -51,7 +54,7 @@ pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
         history.push(letter.entry("noted", &letter.notes, now));
     }
     save(&mut ledger, letter, history, Span::ZERO).await?;
-    ledger.commit().await
+    if was_planned { restore::commit_for_good(ledger).await } else { ledger.commit().await }
 }
 
 /// Saves a letter with what has happened to it. If it waits, it is replayed no sooner than `wait` from now.

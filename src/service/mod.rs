@@ -20,6 +20,7 @@ mod outbox;
 pub mod pings;
 pub mod presence;
 pub mod replay;
+mod restore;
 pub mod silences;
 
 use std::{

@@ -6,12 +6,12 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use reqwest::{Method, header::CONTENT_TYPE};
 use url::Url;
 
-use super::{App, Error, Result, ledger::Ledger, letters, persistently};
+use super::{App, Error, Result, ledger::Ledger, letters, persistently, restore};
 use crate::{
     config::{Config, Target},
     domain::{
         error::Cause,
-        letter::{Letter, Status},
+        letter::{Entry, Letter, Status},
         replay::{Answer, Attempt, Policy},
         text,
         time::Span,
@@ -58,6 +58,7 @@ pub fn target_of<'a>(
 
 async fn replay(app: &App, mut ledger: Ledger<'_>, id: i64, automatic: bool) -> Result<Attempt> {
     let (config, now) = (ledger.config.clone(), ledger.now);
+    restore::check(&mut ledger).await?;
     let mut letter = ledger.tx.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
     let slot = ledger.by_id(letter.subject_id).await?;
     let planned = target_of(&config, &ledger[slot].slug, &letter).and_then(|(target, address)| {
@@ -80,7 +81,7 @@ async fn replay(app: &App, mut ledger: Ledger<'_>, id: i64, automatic: bool) -> 
     letter.begin_replay(&target.policy, automatic, now);
     let entry = letter.entry("replayed", if automatic { "automatically" } else { "by hand" }, now);
     letters::save(&mut ledger, letter.clone(), vec![entry], Span::ZERO).await?;
-    ledger.commit().await?;
+    restore::commit_for_good(ledger).await?;
 
     let body = stored.replay_payload.or(stored.payload).unwrap_or_default();
     let (answer, retry_after) = send(app, &letter, target, &address, body).await;
@@ -120,6 +121,10 @@ async fn record(app: &App, sent: &Letter, policy: &Policy, answer: &Answer, atte
     if letter.in_flight && letter.retry_count == sent.retry_count {
         letter.end_replay(answer, policy, now);
         tell_if_uncertain(&mut ledger, &letter, detail).await?;
+    } else if letter.overtaken && letter.retry_count == sent.retry_count && *answer == Answer::Accepted {
+        letter.set_status(Status::Uncertain, now);
+        tell_if_uncertain(&mut ledger, &letter, "the target accepted it, but its item was filed anew meanwhile")
+            .await?;
     }
     // A target that hangs would otherwise make every letter uncertain, one after the other.
     let hung = matches!(answer, Answer::Unknown(_)).then_some(policy.backoff);
@@ -147,6 +152,13 @@ async fn tell_if_uncertain(ledger: &mut Ledger<'_>, letter: &Letter, why: &str) 
     Ok(())
 }
 
+/// Leaves a letter to a person, who is told why. Gives the entry for its history.
+pub(super) async fn make_uncertain(ledger: &mut Ledger<'_>, letter: &mut Letter, why: &str) -> Result<Entry> {
+    letter.set_status(Status::Uncertain, ledger.now);
+    tell_if_uncertain(ledger, letter, why).await?;
+    Ok(letter.entry("uncertain", why, ledger.now))
+}
+
 /// Makes uncertain the replays whose answer or commit has not come in time.
 pub(super) async fn give_up_waiting(app: &App) -> Result<()> {
     if app.store.read().await?.overdue_replays(app.clock.now()).await?.is_empty() {
@@ -156,9 +168,7 @@ pub(super) async fn give_up_waiting(app: &App) -> Result<()> {
     for mut letter in ledger.tx.overdue_replays(ledger.now).await? {
         let why =
             if letter.in_flight { "flowwatch stopped before the answer" } else { "its key was not committed in time" };
-        letter.set_status(Status::Uncertain, ledger.now);
-        tell_if_uncertain(&mut ledger, &letter, why).await?;
-        let entry = letter.entry("uncertain", why, ledger.now);
+        let entry = make_uncertain(&mut ledger, &mut letter, why).await?;
         letters::save(&mut ledger, letter, vec![entry], Span::ZERO).await?;
     }
     ledger.commit().await

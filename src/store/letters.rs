@@ -102,6 +102,16 @@ impl Db {
         self.over(&sql, args![now - Letter::SAME_ROUND], rows).await
     }
 
+    /// By subject and the time of their first failure: the letters that were filed with neither item nor payload.
+    pub async fn bare_letters(&mut self, wanted: &BTreeSet<(i64, Time)>) -> Result<Vec<Letter>> {
+        let sql = format!(
+            "{COLUMNS} FROM batch(subject_id, at) CROSS JOIN letter {SUBJECT}
+             WHERE letter.subject_id = batch.subject_id AND first_failed_at = batch.at
+             AND coalesce(merge_key, 'place ') LIKE 'place %' ORDER BY letter.id"
+        );
+        self.over(&sql, args![], wanted.iter().map(|(id, at)| args![*id, *at]).collect()).await
+    }
+
     /// For each workflow, the most automatic replays that a letter has had which has no item and is replaying.
     pub async fn attempts_without_item(&mut self) -> Result<HashMap<i64, i64>> {
         let sql = "SELECT subject_id + 0, max(auto_attempts) FROM letter WHERE status = 'replaying' AND item_id IS NULL GROUP BY 1";
@@ -114,6 +124,14 @@ impl Db {
             "{COLUMNS} FROM letter {SUBJECT} WHERE letter.status = 'replaying' AND letter.wake_at <= $1 LIMIT 500"
         );
         self.all(&sql, args![now]).await
+    }
+
+    /// The first few of the letters that have an automatic replay ahead.
+    pub async fn planned_replays(&mut self) -> Result<Vec<Letter>> {
+        let sql = format!(
+            "{COLUMNS} FROM letter {SUBJECT} WHERE letter.wake_at IS NOT NULL AND letter.status || '' = 'waiting' LIMIT 1000"
+        );
+        self.all(&sql, args![]).await
     }
 
     /// The subjects that have an automatic replay due.
@@ -145,10 +163,13 @@ impl Db {
         Ok(self.bodies(&[letter_id]).await?.pop().unwrap_or_default())
     }
 
-    /// Its last 200 entries, oldest first.
+    /// Its last 200 filings and its last 200 other entries, oldest first. So filings never hide what people did.
     pub async fn history(&mut self, letter_id: i64) -> Result<Vec<Entry>> {
-        let sql = "SELECT * FROM (SELECT * FROM letter_event WHERE letter_id = $1 ORDER BY id DESC LIMIT 200) AS last ORDER BY id";
-        self.all(sql, args![letter_id]).await
+        let sql = "SELECT * FROM letter_event WHERE id IN (SELECT id FROM (
+                SELECT id, row_number() OVER (PARTITION BY event = $2 ORDER BY id DESC) AS age
+                FROM letter_event WHERE letter_id = $1
+            ) AS entries WHERE age <= 200) ORDER BY id";
+        self.all(sql, args![letter_id, Entry::FILED_AGAIN]).await
     }
 
     /// The ids of a workflow's letters that replay has left for a person.
@@ -179,6 +200,10 @@ impl Tx {
                 error,
                 class,
                 http_status,
+                last_node,
+                last_error,
+                last_class,
+                last_http_status,
                 path,
                 urgent,
                 retry_count,
@@ -192,6 +217,8 @@ impl Tx {
                 pattern,
                 imported_row,
                 from_lease,
+                committed_since,
+                overtaken,
                 auto_attempts,
                 in_flight,
                 wake_at,
@@ -222,12 +249,31 @@ impl Tx {
         self.insert("letter_event", "id, letter_id, at, event, detail, payload", rows.collect()).await
     }
 
+    /// Of several "filed again" in a row, keeps the first, the last and those that hold a payload.
+    pub async fn fold_refilings(&mut self, letter_ids: &[i64]) -> Result<()> {
+        let sql = "DELETE FROM letter_event WHERE id IN (SELECT id FROM (
+                SELECT id, event = $1 AND payload IS NULL AND lag(event) OVER own = $1 AND lead(event) OVER own = $1 AS spare
+                FROM batch(letter) CROSS JOIN letter_event WHERE letter_id = batch.letter
+                WINDOW own AS (PARTITION BY letter_id ORDER BY id)
+            ) AS entries WHERE spare)";
+        self.execute_over(sql, args![Entry::FILED_AGAIN], letter_ids.iter().map(|id| args![*id]).collect()).await
+    }
+
     /// Plans an automatic replay at `at` for a workflow's waiting letters of one class that have none.
     pub async fn plan_waiting(&mut self, slug: &str, class: Class, max_attempts: i64, at: Time) -> Result<()> {
         let sql = "UPDATE letter SET wake_at = $4
             WHERE subject_id IN (SELECT id FROM subject WHERE slug = $1 AND type = 'monitor')
-            AND status = 'waiting' AND wake_at IS NULL AND class = $2 AND auto_attempts < $3";
+            AND status = 'waiting' AND wake_at IS NULL AND coalesce(last_class, class) = $2 AND auto_attempts < $3";
         self.execute(sql, args![slug, class, max_attempts, at]).await.map(drop)
+    }
+
+    /// Notes the digest of a workflow's replay address. If that has changed, the waits that the old one earned or
+    /// asked for end by `at`.
+    pub async fn set_replay_target(&mut self, slug: &str, address: &str, at: Time) -> Result<()> {
+        let sql = "UPDATE letter SET wake_at = $3 WHERE wake_at > $3 AND status || '' = 'waiting' AND subject_id IN (
+            SELECT id FROM subject JOIN replay_target USING (slug) WHERE slug = $1 AND address <> $2)";
+        self.execute(sql, args![slug, address, at]).await?;
+        self.save("replay_target", "slug", "address", vec![args![slug, address]]).await
     }
 
     /// Puts a workflow's automatic replays off until `until`.

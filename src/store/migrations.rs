@@ -18,6 +18,7 @@ enum Step {
 const MIGRATIONS: &[&[Step]] = &[
     &[Step::Sql(include_str!("../../migrations/0001_start.sql"))],
     &[Step::Sql(include_str!("../../migrations/0002_delivery.sql")), Step::Rust(|tx| Box::pin(fill_alert_columns(tx)))],
+    &[Step::Sql(include_str!("../../migrations/0003_letters.sql"))],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {

@@ -26,6 +26,7 @@ pub mod runs;
 pub mod silences;
 pub mod subjects;
 pub mod tallies;
+pub mod witness;
 
 use std::path::PathBuf;
 

@@ -50,9 +50,15 @@ impl World {
 
     /// Stops the agent, lets `away` pass, and starts it again.
     pub async fn restart_after(&mut self, away: &str) {
+        self.restart_with(away, |_| ()).await;
+    }
+
+    /// The same, with something done to its files while it is stopped.
+    pub async fn restart_with(&mut self, away: &str, meanwhile: impl FnOnce(&World)) {
         presence::leave(&self.app).await.unwrap();
         self.tasks.shutdown().await;
         self.app.store.close().await;
+        meanwhile(self);
         self.clock.set(self.clock.now() + span(away));
         (self.app, self.client, self.tasks) = boot(&self.setup, &self.clock).await;
     }

@@ -8,6 +8,7 @@ mod limits;
 mod model;
 mod nodes;
 mod relay;
+mod restores;
 mod retention;
 mod secrets;
 mod simulation;

@@ -16,7 +16,7 @@ use crate::{
         Context,
         agent::{Agent, Page, parse},
     },
-    domain::{json::Json, name::Name, secret::Masker, text},
+    domain::{json::Json, letter::Likeness, name::Name, secret::Masker, text},
     http::filing,
     service::filing::Filed,
 };
@@ -61,12 +61,15 @@ pub async fn run(context: &Context, agent: &Agent, Args { file, workflow, dates 
     let mut seen = HashMap::<_, usize>::new();
     let mut check = |row: String| {
         let entry = Json::parse(&row).ok().filter(|entry| entry.is_object()).ok_or("not a JSON object on one line")?;
-        let (_, filing) = filing::imported(entry, workflow.as_ref(), &Masker::default())?;
+        let (owner, filing) = filing::imported(entry, workflow.as_ref(), &Masker::default())?;
         if filing.item_id.is_some() || filing.payload.is_some() {
             return Ok(row);
         }
-        // With neither, a row is known only by its text, so each of several like ones needs a number.
-        let number = seen.entry(row.clone()).and_modify(|number| *number += 1).or_default();
+        // With neither, a row is known only by its date and error, or with no date by its text. So each of several
+        // like ones needs a number.
+        let likeness =
+            Likeness::of_row(&filing).map_or_else(|| row.clone(), |likeness| format!("{owner:?} {likeness:?}"));
+        let number = seen.entry(likeness).and_modify(|number| *number += 1).or_default();
         let members = row.trim().trim_start_matches('{');
         Ok(format!("{{\"number\":{number}{}{members}", if members.trim() == "}" { "" } else { "," }))
     };

@@ -175,7 +175,7 @@ fn show(context: &Context, reply: &str) -> Result<()> {
         return Ok(output::json(reply)?);
     }
     let names = "id status workflow item_id node error class http_status path urgent retry_count first_failed_at \
-        last_attempted_at owner notes payload replay_payload";
+        last_attempted_at last_node last_error owner notes payload replay_payload";
     let (letter, names) = (Json::parse(reply)?, names.split(' ').collect::<Vec<_>>());
     output::members(&names.iter().map(|name| (*name, member(letter, name))).collect(), &names)?;
     say!("");

@@ -9,7 +9,7 @@ use super::dates::Dates;
 use crate::domain::{json::Json, text};
 
 /// Each column's heading, and its member in the API. Either is accepted as a heading.
-const COLUMNS: [(&str, &str); 16] = [
+const COLUMNS: [(&str, &str); 17] = [
     ("Item ID", "item_id"),
     ("Payload", "payload"),
     ("Workflow", "workflow"),
@@ -26,6 +26,7 @@ const COLUMNS: [(&str, &str); 16] = [
     ("Owner", "owner"),
     ("Notes", "notes"),
     ("Replay Payload", "replay_payload"),
+    ("Last Replay Error", "last_error"),
 ];
 
 /// Other headings for some members, which count where the sheet lacks the usual one.

@@ -52,6 +52,10 @@ pub struct Past {
     pub replay_payload: Option<Payload>,
     pub owner: Option<String>,
     pub notes: String,
+    /// What its last failed replay met.
+    pub last_failure: Option<Cause>,
+    /// Its place among the rows of its file that look the same, from 0.
+    pub number: Option<usize>,
 }
 
 impl Filing {
@@ -98,22 +102,63 @@ impl Filing {
             && (other_time || other_payload || (known_as.is_some() && self.first_failed_at.is_none()))
     }
 
+    /// Whether the letter holds this filing's payload already, as its original or as its correction.
+    pub fn has_payload_of(&self, letter: &Letter) -> bool {
+        self.hash().is_some() && [letter.payload_hash.as_deref(), letter.replay_hash.as_deref()].contains(&self.hash())
+    }
+
+    fn has_other_path(&self, letter: &Letter) -> bool {
+        self.path.is_some() && letter.path.is_some() && self.path != letter.path
+    }
+
+    /// Whether this brings a new payload for an item whose `letter` is being replayed. It then gets a letter of its
+    /// own, since it may be newer data as well as the target's report on the replay.
+    pub fn overtakes(&self, letter: &Letter) -> bool {
+        let is_new_payload = self.payload.is_some() && !self.has_payload_of(letter);
+        letter.status == Status::Replaying && is_new_payload && !self.changes_nothing() && !self.has_other_path(letter)
+    }
+
     /// Which of the letters with its merge key it joins.
     pub fn joins<'a>(&self, letters: impl Iterator<Item = &'a Letter>) -> Option<i64> {
         let hash = self.hash();
         let rank = |letter: &Letter| {
-            let same =
-                hash.is_some() && [letter.payload_hash.as_deref(), letter.replay_hash.as_deref()].contains(&hash);
+            let same = self.has_payload_of(letter);
             let replaying = letter.status == Status::Replaying && !self.changes_nothing();
             let one_lacks_payload = match self.changes_nothing() {
                 true => hash.is_none(),
                 false => letter.status.is_open() && (hash.is_none() || letter.payload_hash.is_none()),
             };
-            let elsewhere = self.path.is_some() && letter.path.is_some() && self.path != letter.path;
-            let alike = (same || one_lacks_payload) && !elsewhere && !self.is_another_row(letter, same);
-            (replaying || alike).then_some((replaying, same, letter.status.is_open(), letter.id))
+            let alike = (same || one_lacks_payload) && !self.has_other_path(letter);
+            let joins = alike && !self.is_another_row(letter, same) && !self.overtakes(letter);
+            joins.then_some((replaying, same, letter.status.is_open(), letter.id))
         };
         letters.filter_map(rank).max().map(|(.., id)| id)
+    }
+}
+
+/// All that tells apart letters which were filed with neither item nor payload. An imported row is known again by it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Likeness {
+    pub first_failed_at: Time,
+    /// The hash of its payload if it has got one since, or else its node and error.
+    content: String,
+}
+
+impl Likeness {
+    /// For an imported row that has a date and no item.
+    pub fn of_row(filing: &Filing) -> Option<Likeness> {
+        let is_row = matches!(filing.source, Source::Import(_)) && filing.item_id.is_none();
+        let first_failed_at = filing.first_failed_at.filter(|_| is_row)?;
+        Some(Likeness::new(first_failed_at, filing.hash(), &filing.cause.node, &filing.cause.message))
+    }
+
+    pub fn of_letter(letter: &Letter) -> Likeness {
+        Likeness::new(letter.first_failed_at, letter.payload_hash.as_deref(), &letter.node, &letter.error)
+    }
+
+    fn new(first_failed_at: Time, payload_hash: Option<&str>, node: &str, error: &str) -> Likeness {
+        let words = || fingerprint::digest(format!("{}\n{}", node.trim(), error.trim()));
+        Likeness { first_failed_at, content: payload_hash.map_or_else(words, String::from) }
     }
 }
 

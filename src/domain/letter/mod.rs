@@ -4,7 +4,7 @@ mod filing;
 
 use serde::Serialize;
 
-pub use self::filing::{Filing, Past, Payload, Source, item_key};
+pub use self::filing::{Filing, Likeness, Past, Payload, Source, item_key};
 use super::{
     class::Class,
     error::{self, Cause},
@@ -41,6 +41,11 @@ pub struct Letter {
     pub error: String,
     pub class: Class,
     pub http_status: Option<i64>,
+    /// What its last failed replay met. The cause above stays, so that the letter stays in the lists that showed it.
+    pub last_node: Option<String>,
+    pub last_error: Option<String>,
+    pub last_class: Option<Class>,
+    pub last_http_status: Option<i64>,
     pub path: Option<String>,
     pub urgent: bool,
     pub retry_count: i64,
@@ -62,6 +67,12 @@ pub struct Letter {
     pub imported_row: Option<String>,
     #[serde(skip)]
     pub from_lease: bool,
+    /// Its item's key was committed after it last failed, so a key that is done shows that the work is.
+    #[serde(skip)]
+    pub committed_since: bool,
+    /// Its item was filed with another payload during its replay. Automatic replays go on with that letter.
+    #[serde(skip)]
+    pub overtaken: bool,
     /// Automatic replays so far. One more than `max_attempts` once they have been given up.
     #[serde(skip)]
     pub auto_attempts: i64,
@@ -85,6 +96,10 @@ pub struct Entry {
     pub payload: Option<String>,
 }
 
+impl Entry {
+    pub const FILED_AGAIN: &str = "filed again";
+}
+
 impl Letter {
     /// A target that files an item again this soon after its replay is reporting on that replay.
     pub const SAME_ROUND: Span = Span::hours(1);
@@ -100,6 +115,10 @@ impl Letter {
             error: String::new(),
             class: Class::Unknown,
             http_status: None,
+            last_node: None,
+            last_error: None,
+            last_class: None,
+            last_http_status: None,
             path: filing.path.clone(),
             urgent: filing.urgent,
             retry_count: 0,
@@ -113,6 +132,8 @@ impl Letter {
             pattern: String::new(),
             imported_row: None,
             from_lease: filing.source == Source::Lease,
+            committed_since: false,
+            overtaken: false,
             auto_attempts: 0,
             in_flight: false,
             wake_at: None,
@@ -122,7 +143,9 @@ impl Letter {
         if let Source::Import(past) = &filing.source {
             // Nobody here will hear how a replay that was under way elsewhere ends.
             letter.set_status(if past.status == Status::Replaying { Status::Uncertain } else { past.status }, now);
-            (letter.retry_count, letter.last_attempted_at) = (past.retry_count, past.last_attempted_at);
+            letter.retry_count = past.retry_count;
+            letter.last_attempted_at = past.last_attempted_at;
+            letter.set_last_failure(past.last_failure.as_ref());
             letter.imported_row = filing.place.clone();
             (letter.owner, letter.notes) = (past.owner.clone(), past.notes.clone());
             letter.replay_hash = past.replay_payload.as_ref().map(|payload| payload.hash.clone());
@@ -147,6 +170,7 @@ impl Letter {
     pub fn refile(&mut self, filing: &Filing, now: Time) -> bool {
         let returned = self.status == Status::Resolved;
         let newly_urgent = filing.urgent && !self.urgent && self.status.is_open();
+        let follows_replay = matches!(self.status, Status::Replaying | Status::Uncertain);
         // A replay was counted when it was sent.
         self.retry_count += i64::from(self.status != Status::Replaying);
         if returned || self.status == Status::Replaying {
@@ -155,8 +179,13 @@ impl Letter {
         // A lease runs out because of a failure that has been filed, and says less than that.
         let adds_nothing = filing.source == Source::Lease && !returned && !self.error.is_empty();
         if !adds_nothing && (!filing.cause.message.is_empty() || filing.cause.http_status.is_some()) {
-            self.blame(&filing.cause);
+            if follows_replay && !self.error.is_empty() {
+                self.set_last_failure(Some(&filing.cause));
+            } else {
+                self.blame(&filing.cause);
+            }
         }
+        self.committed_since = false;
         self.urgent |= filing.urgent;
         self.from_lease |= filing.source == Source::Lease;
         self.path = self.path.take().or_else(|| filing.path.clone());
@@ -166,7 +195,8 @@ impl Letter {
     }
 
     /// Makes `cause` the reason that it waits.
-    pub fn blame(&mut self, cause: &Cause) {
+    fn blame(&mut self, cause: &Cause) {
+        self.set_last_failure(None);
         if !cause.node.is_empty() {
             self.node = cause.node.clone();
         }
@@ -174,8 +204,22 @@ impl Letter {
         (self.http_status, self.pattern) = (cause.http_status.map(i64::from), cause.fingerprint());
     }
 
+    pub fn set_last_failure(&mut self, cause: Option<&Cause>) {
+        self.last_node = cause.map(|cause| cause.node.clone()).filter(|node| !node.is_empty());
+        self.last_error = cause.map(|cause| cause.message.clone());
+        self.last_class = cause.map(|cause| cause.class);
+        self.last_http_status = cause.and_then(|cause| cause.http_status).map(i64::from);
+    }
+
+    /// Ends its replay because its item has been filed with another payload.
+    pub fn overtake(&mut self, now: Time) {
+        self.set_status(Status::Waiting, now);
+        self.overtaken = true;
+    }
+
     pub fn set_status(&mut self, status: Status, now: Time) {
         (self.status, self.in_flight, self.wake_at) = (status, false, None);
+        self.overtaken = false;
         self.closed_at = (!status.is_open()).then_some(now);
     }
 
@@ -196,6 +240,12 @@ impl Letter {
     }
 
     pub fn summary(&self, masker: &Masker) -> String {
-        format!("{}: {}", self.label(masker), error::summary(&self.node, &self.error))
+        let cause = format!("{}: {}", self.label(masker), error::summary(&self.node, &self.error));
+        match &self.last_error {
+            Some(last) if *last != self.error => {
+                format!("{cause}; last attempt: {}", error::summary(self.last_node.as_deref().unwrap_or(""), last))
+            }
+            _ => cause,
+        }
     }
 }

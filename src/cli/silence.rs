@@ -9,7 +9,10 @@ use super::{
     agent::{Agent, parse},
     output::{cell, when},
 };
-use crate::domain::{name::Pattern, time::Span};
+use crate::{
+    domain::{name::Pattern, text, time::Span},
+    service::silences::Coverage,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,6 +49,14 @@ pub async fn run(context: &Context, Args { patterns, length, reason, end }: Args
     let body = json!({"match": patterns, "for": length, "reason": reason});
     let reply = agent.call(Method::POST, "silences", &[], Some(body.to_string())).await?;
     let silence: Value = parse(&reply)?;
-    let (id, ends) = (&silence["id"], when(&silence["ends_at"]));
-    context.report(&reply, format!("Silence {id} ends {ends}, or with: flowwatch silence --end {id}"))
+    for pattern in silence["unmatched"].as_array().into_iter().flatten() {
+        warn!("warning: no name or tag matches {pattern}, so that silences nothing for now");
+    }
+    let Coverage { count, names } = serde_json::from_value(silence["covers"].clone())?;
+    let names = text::first_of(names.iter().map(|name| text::one_line(name)), names.len(), count);
+    let covers = if count == 0 { "nothing".into() } else { names.join(", ") };
+    let id = &silence["id"];
+    let ends = when(&silence["ends_at"]);
+    context
+        .report(&reply, format!("Silence {id} ends {ends}, or with: flowwatch silence --end {id}\nIt covers {covers}."))
 }

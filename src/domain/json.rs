@@ -11,13 +11,39 @@ use serde_json::value::RawValue;
 /// How many entries a batch may have.
 pub const MAX_BATCH: usize = 10_000;
 
+/// Why some text is not JSON, and where, as an editor counts.
+#[derive(Debug, thiserror::Error)]
+#[error("{why} at line {line} column {column}")]
+pub struct Fault {
+    why: String,
+    line: usize,
+    column: usize,
+    /// The text around the fault, with a mark at it. It may be part of a payload, so it is not in the message.
+    pub excerpt: String,
+}
+
+impl Fault {
+    fn new(text: &str, error: &serde_json::Error) -> Fault {
+        const AROUND: usize = 30;
+        let message = error.to_string();
+        let why = message.rsplit_once(" at line ").map_or(message.as_str(), |(why, _)| why).into();
+        // The parser's column counts bytes, up to and including the one at fault.
+        let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let at = if error.is_eof() { line.len() } else { line.floor_char_boundary(error.column().saturating_sub(1)) };
+        let (before, after) = line.split_at(at);
+        let start = before.char_indices().rev().nth(AROUND).map_or(0, |(start, _)| start);
+        let excerpt = format!("{}▸{}", before[start..].trim_start(), super::text::cut(after, AROUND));
+        Fault { why, line: error.line(), column: before.chars().count() + 1, excerpt }
+    }
+}
+
 /// A JSON value, still as the text that was sent. Nothing is built from it until it is asked for.
 #[derive(Clone, Copy, Debug)]
 pub struct Json<'a>(&'a RawValue);
 
 impl<'a> Json<'a> {
-    pub fn parse(text: &'a str) -> Result<Json<'a>, serde_json::Error> {
-        serde_json::from_str(text).map(Json)
+    pub fn parse(text: &'a str) -> Result<Json<'a>, Fault> {
+        serde_json::from_str(text).map(Json).map_err(|error| Fault::new(text, &error))
     }
 
     /// Exactly as it was sent.

@@ -114,6 +114,11 @@ impl Monitor {
         self.starts.iter().any(|start| start.rid.as_deref() == rid)
     }
 
+    /// When the oldest run started that is still within its time.
+    pub fn running_since(&self) -> Option<Time> {
+        self.open_starts().map(|start| start.latest).min()
+    }
+
     /// An excused monitor is judged on its next run, which the start of the last must not stand in for.
     fn drop_excused_starts(&mut self) {
         self.starts.retain(|start| !start.settled || self.excused_until.is_none());

@@ -81,7 +81,8 @@ impl FromStr for Pattern {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let tag = text.strip_prefix("tag:").map(str::trim);
+        let tag = text.split_once(':').filter(|(word, _)| word.trim().eq_ignore_ascii_case("tag"));
+        let tag = tag.map(|(_, tag)| tag.trim());
         let glob = tag.unwrap_or(text);
         if glob.is_empty() || glob.chars().nth(MAX_NAME).is_some() {
             return Err(format!("a pattern is 1 to {MAX_NAME} characters, such as acme-* or tag:acme"));
@@ -102,13 +103,18 @@ serde_as_text!(Pattern, "a pattern in quotes");
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Patterns(pub Vec<Pattern>);
 
-impl<'de> Deserialize<'de> for Patterns {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let patterns: Vec<Pattern> = one_or_many(from)?;
+impl Patterns {
+    pub fn new(patterns: Vec<Pattern>) -> Result<Patterns, &'static str> {
         match patterns.len() {
             1..=1000 => Ok(Patterns(patterns)),
-            _ => Err(D::Error::custom("must have 1 to 1000 patterns, such as acme-* or tag:acme")),
+            _ => Err("must have 1 to 1000 patterns, such as acme-* or tag:acme"),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Patterns {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Patterns::new(one_or_many(from)?).map_err(D::Error::custom)
     }
 }
 

@@ -97,8 +97,14 @@ pub struct Change {
 }
 
 pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
+    change_with(app, id, |_| Ok(change)).await
+}
+
+/// Makes the change that `decide` chooses on seeing the error, which nobody else can change in between.
+pub async fn change_with(app: &App, id: i64, decide: impl FnOnce(&LoggedError) -> Result<Change>) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
     let mut error = ledger.tx.error(id).await?.ok_or_else(|| Error::no_such("error", id))?;
+    let change = decide(&error)?;
     if let Some(status) = change.status.filter(|status| *status != error.status) {
         error.set_status(status, ledger.now);
     }

@@ -9,8 +9,9 @@ use super::{
 use crate::domain::{
     letter::{Entry, Letter, Payload, Status},
     text,
-    time::Span,
+    time::{Span, Time},
 };
+use crate::store::letters::Body;
 
 /// The outer `None` leaves a thing as it is; the inner one clears it.
 #[derive(Debug, Default)]
@@ -22,18 +23,22 @@ pub struct Change {
 }
 
 pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
+    change_with(app, id, |_, _| Ok(change)).await
+}
+
+/// Makes the change that `decide` chooses on seeing the letter, which nobody else can change in between.
+pub async fn change_with(app: &App, id: i64, decide: impl FnOnce(&Letter, &Body) -> Result<Change>) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
     restore::check(&mut ledger).await?;
     let mut letter = ledger.tx.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
+    let change = decide(&letter, &ledger.tx.body(id).await?)?;
     let (now, mut history) = (ledger.now, Vec::new());
     let was_planned = letter.wake_at.is_some();
     if let Some(status) = change.status.filter(|status| *status != letter.status) {
         if matches!(status, Status::Replaying | Status::Uncertain) {
             return Err(Error::Invalid("status: must be one of waiting, resolved, abandoned".into()));
         }
-        history.push(letter.entry("status", format!("set from {} to {status}", letter.status), now));
-        letter.set_status(status, now);
-        letter.auto_attempts = 0;
+        history.push(set_status(&mut letter, status, "", now));
     }
     if let Some(payload) = change.replay_payload {
         if letter.status == Status::Replaying {
@@ -55,6 +60,15 @@ pub async fn change(app: &App, id: i64, change: Change) -> Result<()> {
     }
     save(&mut ledger, letter, history, Span::ZERO).await?;
     if was_planned { restore::commit_for_good(ledger).await } else { ledger.commit().await }
+}
+
+/// Takes a person's decision, and gives its entry for the history. `reason` may be empty.
+pub(super) fn set_status(letter: &mut Letter, status: Status, reason: &str, now: Time) -> Entry {
+    let separator = if reason.is_empty() { "" } else { ": " };
+    let entry = letter.entry("status", format!("set from {} to {status}{separator}{reason}", letter.status), now);
+    letter.set_status(status, now);
+    letter.auto_attempts = 0;
+    entry
 }
 
 /// Saves a letter with what has happened to it. If it waits, it is replayed no sooner than `wait` from now.

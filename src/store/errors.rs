@@ -1,5 +1,7 @@
 //! The error log.
 
+use std::{num::ParseIntError, str::FromStr};
+
 use serde::Deserialize;
 
 use super::{
@@ -24,17 +26,53 @@ pub struct Filter {
     pub message: Option<String>,
     pub class: Option<Class>,
     pub status: Option<Status>,
+    /// Words in its workflow's name, its node, its message or its notes.
+    pub search: Option<String>,
+}
+
+impl Filter {
+    fn select(&self) -> Select<'_> {
+        Select::new(&format!("{COLUMNS} FROM error {SUBJECT}"))
+            .about(&self.workflow)
+            .and("node = ?", &self.node)
+            .containing("message", self.message.as_deref())
+            .and("class = ?", &self.class)
+            .and("error.status = ?", &self.status)
+            .found_by(self.search.as_deref(), "error.subject_id", Some("node || ' ' || message || ' ' || notes"))
+    }
+}
+
+/// An error's place in the order of when they were last seen. In a cursor it is the two numbers, with a `_` between.
+#[derive(Clone, Copy, Debug)]
+pub struct Recency {
+    last_seen_at: i64,
+    id: i64,
+}
+
+impl FromStr for Recency {
+    type Err = ParseIntError;
+    fn from_str(cursor: &str) -> std::result::Result<Recency, ParseIntError> {
+        let (last_seen_at, id) = cursor.split_once('_').unwrap_or_default();
+        Ok(Recency { last_seen_at: last_seen_at.parse()?, id: id.parse()? })
+    }
 }
 
 impl Db {
     pub async fn errors(&mut self, filter: &Filter, window: &Window) -> Result<Page<LoggedError>> {
-        let select = Select::new(&format!("{COLUMNS} FROM error {SUBJECT}"))
-            .about(&filter.workflow)
-            .and("node = ?", &filter.node)
-            .containing("message", filter.message.as_deref())
-            .and("class = ?", &filter.class)
-            .and("error.status = ?", &filter.status);
-        select.page(self, "error.id", window, |error: &LoggedError| error.id).await
+        filter.select().page(self, "error.id", window, |error: &LoggedError| error.id).await
+    }
+
+    /// The one that was seen last comes first. An error moves when it recurs, so a script should walk `errors`.
+    pub async fn errors_by_last_seen(
+        &mut self,
+        filter: &Filter,
+        window: &Window<Recency>,
+    ) -> Result<Page<LoggedError>> {
+        let from =
+            window.cursor.map(|from| format!("(last_seen_at, error.id) <= ({}, {})", from.last_seen_at, from.id));
+        let select = filter.select().when(from.as_deref());
+        let errors = select.fetch(self, "last_seen_at DESC, error.id DESC", window.limit + 1).await?;
+        Ok(Page::new(errors, window.limit, |error: &LoggedError| format!("{}_{}", error.last_seen_at.0, error.id)))
     }
 
     pub async fn error(&mut self, id: i64) -> Result<Option<LoggedError>> {

@@ -1,12 +1,13 @@
 //! What the dashboard and the metrics read beyond the lists: counts, tags, and many monitors' runs at once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Deserialize;
 
-use super::{Counter, Db, Result};
+use super::{Counter, Db, Result, page::Select, subjects};
 use crate::domain::{
     letter,
+    name::Pattern,
     run::Run,
     subject::Subject,
     time::{Span, Time},
@@ -18,6 +19,30 @@ pub struct Open {
     pub incidents: i64,
     pub errors: i64,
     pub letters: i64,
+}
+
+/// As much of a subject as a pattern looks at.
+#[derive(Debug)]
+pub struct Label {
+    pub name: String,
+    slug: String,
+    tags: Vec<String>,
+}
+
+impl Label {
+    pub fn matches(&self, pattern: &Pattern) -> bool {
+        pattern.matches(&self.name, &self.slug, &self.tags)
+    }
+}
+
+/// The tags in stored rules. Reading the whole of them would parse every cron line.
+fn tags_in(rules: &str) -> Vec<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Tagged {
+        tags: Vec<String>,
+    }
+    serde_json::from_str::<Tagged>(rules).unwrap_or_default().tags
 }
 
 #[derive(sqlx::FromRow)]
@@ -47,20 +72,43 @@ impl Db {
         self.all(sql, args![]).await
     }
 
+    /// As `subjects_by_status`, for those that the filter's search and tag leave.
+    pub async fn subjects_by_status_among(&mut self, filter: &subjects::Filter) -> Result<Vec<(String, i64)>> {
+        let select = Select::new("SELECT status, rules FROM subject").when(Some("origin <> 'implied'")).found_by(
+            filter.search.as_deref(),
+            "subject.id",
+            None,
+        );
+        let found: Vec<(String, String)> = select.fetch(self, "id", i64::MAX).await?;
+        let mut counts = BTreeMap::new();
+        for (status, rules) in found {
+            if filter.tag.as_ref().is_none_or(|tag| tags_in(&rules).iter().any(|own| own.eq_ignore_ascii_case(tag))) {
+                *counts.entry(status).or_default() += 1;
+            }
+        }
+        Ok(counts.into_iter().collect())
+    }
+
+    /// Every subject that a silence could hold back, by slug.
+    pub async fn labels(&mut self) -> Result<Vec<Label>> {
+        let rows: Vec<(String, String, String)> =
+            self.all("SELECT name, slug, rules FROM subject ORDER BY slug", args![]).await?;
+        Ok(rows.into_iter().map(|(name, slug, rules)| Label { name, slug, tags: tags_in(&rules) }).collect())
+    }
+
+    pub async fn letter_owners(&mut self) -> Result<Vec<String>> {
+        self.values("SELECT DISTINCT owner FROM letter WHERE owner IS NOT NULL ORDER BY owner LIMIT 200", args![]).await
+    }
+
     pub async fn letters_by_status(&mut self) -> Result<HashMap<letter::Status, i64>> {
         Ok(self.all("SELECT status, count(*) FROM letter GROUP BY status", args![]).await?.into_iter().collect())
     }
 
     /// The tags of the watched subjects.
     pub async fn tags(&mut self) -> Result<BTreeSet<String>> {
-        /// Reading the whole of the rules would parse every cron line.
-        #[derive(Deserialize)]
-        struct Tagged {
-            tags: Vec<String>,
-        }
         let sql = r#"SELECT DISTINCT rules FROM subject WHERE origin <> 'implied' AND rules LIKE '%"tags":%'"#;
         let rules: Vec<String> = self.values(sql, args![]).await?;
-        Ok(rules.iter().flat_map(|rules| serde_json::from_str(rules)).flat_map(|rules: Tagged| rules.tags).collect())
+        Ok(rules.iter().flat_map(|rules| tags_in(rules)).collect())
     }
 
     /// Each monitor's last `most` runs, oldest first and without their logs.

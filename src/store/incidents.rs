@@ -44,6 +44,10 @@ pub struct Filter {
     pub subject: Option<Name>,
     pub kind: Option<Kind>,
     pub status: Option<Status>,
+    /// Words in its subject's name or its detail.
+    pub search: Option<String>,
+    pub opened_before: Option<Time>,
+    pub opened_after: Option<Time>,
 }
 
 impl Db {
@@ -56,6 +60,9 @@ impl Db {
             .and("incident.id = ?", &filter.id)
             .about(&filter.subject)
             .and("kind = ?", &filter.kind)
+            .found_by(filter.search.as_deref(), "subject_id", Some("detail"))
+            .and("opened_at < ?", &filter.opened_before)
+            .and("opened_at >= ?", &filter.opened_after)
             .when(filter.status.map(status));
         select.page(self, "incident.id", window, |incident: &Listed| incident.id).await
     }

@@ -18,6 +18,8 @@ use crate::domain::{
 const COLUMNS: &str = "SELECT letter.*, subject.name AS workflow";
 const SUBJECT: &str = "JOIN subject ON subject.id = letter.subject_id";
 
+const SEARCHED: &str = "coalesce(item_id, '') || ' ' || node || ' ' || error || ' ' || coalesce(owner, '')";
+
 const OF_ITEM: &str = "letter.merge_key = batch.merge_key AND letter.subject_id + 0 = batch.subject_id";
 
 /// A column in an expression, here and in `+ 0`, keeps the planner from choosing that column's index.
@@ -38,6 +40,8 @@ pub struct Filter {
     pub urgent: Option<bool>,
     pub first_failed_before: Option<Time>,
     pub first_failed_after: Option<Time>,
+    /// Words in its workflow's name, its item, its node, its error or its owner.
+    pub search: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, sqlx::FromRow)]
@@ -68,6 +72,7 @@ impl Db {
             .and("http_status = ?", &filter.http_status)
             .and("owner = ?", &filter.owner)
             .and("urgent = ?", &filter.urgent)
+            .found_by(filter.search.as_deref(), "letter.subject_id", Some(SEARCHED))
             .and("first_failed_at < ?", &filter.first_failed_before)
             .and("first_failed_at >= ?", &filter.first_failed_after);
         select.page_in(order, self, "letter.id", window, |letter: &Letter| letter.id).await

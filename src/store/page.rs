@@ -1,5 +1,7 @@
 //! Lists: their filters, and their pages.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::{
@@ -53,6 +55,35 @@ pub enum Order {
     OldestFirst,
 }
 
+/// How many words of a search count.
+const MAX_WORDS: usize = 12;
+/// More than an alphabet has, and few enough to nest in one expression.
+const MAX_FOLDED_LETTERS: usize = 48;
+
+/// Text to look for, in lower case.
+struct Part(String);
+
+impl Part {
+    fn new(text: &str) -> Part {
+        Part(text.trim().chars().flat_map(char::to_lowercase).filter(|c| *c != '\0').collect())
+    }
+
+    fn pattern(&self) -> Arg<'static> {
+        let literal = self.0.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
+        Arg::Text(Some(format!("%{literal}%").into()))
+    }
+
+    /// The condition that `column` contains it. SQLite's `lower` knows only ASCII, as does PostgreSQL's in some
+    /// locales, so the other letters that the text has are lowered one by one. Being letters, they need no quoting.
+    fn is_in(&self, column: &str) -> String {
+        let letters: BTreeSet<_> = self.0.chars().filter(|c| !c.is_ascii() && c.is_lowercase()).collect();
+        let lowered = letters.into_iter().take(MAX_FOLDED_LETTERS).fold(format!("lower({column})"), |text, letter| {
+            format!("replace({text}, '{}', '{letter}')", letter.to_uppercase())
+        });
+        format!(r"{lowered} LIKE ? ESCAPE '\'")
+    }
+}
+
 /// A `SELECT` with the conditions of the filters that are set.
 pub(super) struct Select<'a> {
     sql: String,
@@ -88,10 +119,21 @@ impl<'a> Select<'a> {
 
     /// Keeps the rows whose `column` contains `text`, in any case.
     pub fn containing(self, column: &str, text: Option<&str>) -> Self {
-        let literal =
-            text.map(|text| text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_").replace('\0', ""));
-        let pattern = literal.map(|literal| Arg::Text(Some(format!("%{literal}%").into())));
-        self.bind(&format!(r"lower({column}) LIKE lower(?) ESCAPE '\'"), pattern)
+        let Some(part) = text.map(Part::new) else { return self };
+        self.bind(&part.is_in(column), Some(part.pattern()))
+    }
+
+    /// Keeps the rows that have each word of a search in their subject's name or slug, or in the expression `own`.
+    /// `subject_id` is the column that names their subject.
+    pub fn found_by(self, search: Option<&str>, subject_id: &str, own: Option<&str>) -> Self {
+        let words = search.unwrap_or_default().split_whitespace().take(MAX_WORDS).map(Part::new);
+        words.fold(self, |select, word| {
+            let in_name = word.is_in("named.name || ' ' || named.slug");
+            let in_own = own.map(|own| format!(" OR {}", word.is_in(own))).unwrap_or_default();
+            // The `+ 0` keeps the planner to the list's own order, which can stop at the end of a page.
+            let condition = format!("({subject_id} + 0 IN (SELECT id FROM subject AS named WHERE {in_name}){in_own})");
+            select.bind(&condition, Some(word.pattern()))
+        })
     }
 
     pub async fn fetch<T: Record>(self, db: &mut Db, order: &str, limit: i64) -> Result<Vec<T>> {

@@ -38,6 +38,8 @@ pub struct MonitorRun {
 pub struct Filter {
     pub outcome: Option<Outcome>,
     pub rid: Option<String>,
+    /// A run that succeeded and broke a count rule is not good.
+    pub good: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, sqlx::FromRow)]
@@ -59,7 +61,8 @@ pub struct Total {
 impl Db {
     /// Newest first. The last good run is never pruned, so it follows wherever the chain ends.
     pub async fn runs(&mut self, monitor: &Subject, filter: &Filter, window: &Window) -> Result<Page<Run>> {
-        let wanted = "($4 IS NULL OR run.outcome = $4) AND ($7 IS NULL OR run.rid = $7)";
+        let wanted = "($4 IS NULL OR run.outcome = $4) AND ($7 IS NULL OR run.rid = $7)
+            AND ($8 IS NULL OR (run.problem IS NULL) = $8)";
         let sql = format!(
             "WITH RECURSIVE chain (id, previous, found) AS (
                 SELECT id, previous, CASE WHEN {wanted} THEN 1 ELSE 0 END FROM run WHERE id = $1 AND subject_id = $2
@@ -77,7 +80,16 @@ impl Db {
         let items = self
             .all(
                 &sql,
-                args![start, monitor.id, window.limit, filter.outcome, runs.last_good, oldest_logged, filter.rid],
+                args![
+                    start,
+                    monitor.id,
+                    window.limit,
+                    filter.outcome,
+                    runs.last_good,
+                    oldest_logged,
+                    filter.rid,
+                    filter.good
+                ],
             )
             .await?;
         Ok(Page::new(items, window.limit, |run: &Run| run.id.to_string()))

@@ -22,7 +22,7 @@ pub struct Filter {
     pub status: Option<String>,
     pub origin: Option<Origin>,
     pub tag: Option<String>,
-    /// Part of the name.
+    /// Words in the name or the slug.
     pub search: Option<String>,
 }
 
@@ -66,7 +66,7 @@ impl Db {
             .about(&filter.name)
             .and("status = ?", &filter.status)
             .and("origin = ?", &filter.origin)
-            .containing("name", filter.search.as_deref())
+            .found_by(filter.search.as_deref(), "subject.id", None)
             .containing("rules", tag.as_deref())
             .and("slug >= ?", &window.cursor);
         let mut page =

@@ -13,8 +13,7 @@ use crate::support::{
 };
 
 const SILENCE: &[(&str, &str)] = &[("match", "orders"), ("for", "1 hour")];
-const ACTIONS: [&str; 5] =
-    ["incidents/1/ack", "silences/1/end", "dead-letters/replay", "dead-letters/1/triage", "logout"];
+const ACTIONS: [&str; 4] = ["incidents/1/ack", "silences/1/end", "dead-letters/review", "logout"];
 
 #[tokio::test]
 async fn a_link_followed_while_logged_out_ends_on_its_page() {
@@ -67,7 +66,7 @@ async fn a_stranger_sees_and_changes_nothing() {
     let world = World::start(Sqlite, ORDERS).await;
     let stranger = Visitor::stranger(&world);
     let pages = ["", "monitors/orders", "incidents", "incidents/1", "alerts", "silences", "errors", "errors/1"];
-    for page in pages.iter().chain(&["dead-letters", "dead-letters/1", "dead-letters/1/payload"]).chain(&ACTIONS[..4]) {
+    for page in pages.iter().chain(&["dead-letters", "dead-letters/1", "dead-letters/1/payload"]).chain(&ACTIONS[..3]) {
         for reply in [stranger.get(page).await, stranger.post(page, SILENCE).await] {
             assert!(reply.header("location").contains("/login") || reply.status == 405, "{page}: {reply:?}");
         }

@@ -14,7 +14,7 @@ use crate::support::{
 };
 
 /// A browser that has logged in by keyboard on its way to `page`, the dashboard's address, and its server.
-async fn arrive(world: &World, page: &str) -> (Browser, String, JoinSet<()>) {
+pub async fn arrive(world: &World, page: &str) -> (Browser, String, JoinSet<()>) {
     let (listener, mut server) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), JoinSet::new());
     let root = format!("http://{}/ops/watch/", listener.local_addr().unwrap());
     let prefixed = Router::new().nest_service("/ops/watch/", http::router(world.app.clone()));
@@ -51,6 +51,7 @@ async fn a_person_corrects_and_replays_letters_and_silences_a_monitor() {
     browser.click("Dead letters 1").await;
     browser.click("Select all").await;
     browser.click("Replay").await;
+    browser.click("Replay 1 letter").await;
     browser.shows("Done: 1 resolved.").await;
     let sent: Vec<_> = world.setup.target.seen().into_iter().map(|seen| seen.body).collect();
     assert_eq!(sent, [corrected, originals[1], originals[2]]);
@@ -86,17 +87,4 @@ async fn hostile_names_stay_text_and_every_page_fits_a_phone() {
         assert_eq!(browser.eval(seen).await, json!([1, 1, true]), "{page}");
     }
     assert_eq!(browser.errors().await, json!([]));
-}
-
-#[tokio::test]
-#[ignore = "needs Chromium"]
-async fn the_overview_refreshes_itself_and_says_when_it_cannot() {
-    let world = World::start(Sqlite, ORDERS).await;
-    let (browser, _, _server) = arrive(&world, "").await;
-    browser.fill("search", "half a wo").await;
-    world.ping("orders/fail").await;
-    browser.shows("Orders failed").await;
-    assert_eq!(browser.eval("document.activeElement.value").await, "half a wo");
-    world.app.store.close().await;
-    browser.shows("out of date").await;
 }

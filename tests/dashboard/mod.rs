@@ -2,6 +2,8 @@
 
 mod access;
 mod browser;
+mod finding;
+mod forms;
 mod letters;
 mod pages;
 

@@ -4,7 +4,13 @@ use flowwatch::service::chores;
 use serde_json::json;
 
 use super::{ORDERS, logged_in, plant_hostile_text};
-use crate::support::{database::Backend::Sqlite, fake::Answer, setup::EMAIL};
+use crate::support::{
+    client::Reply,
+    database::Backend::Sqlite,
+    fake::Answer,
+    setup::{EMAIL, INGEST},
+    visitor::Visitor,
+};
 
 const WATCHED: &str = "
     [[monitor]]\nname = 'Backup'\ncron = '0 3 * * *'\ntags = ['infra']
@@ -121,4 +127,47 @@ async fn an_undelivered_alert_shows_on_every_page() {
     flowwatch::service::presence::mark(&world.app).await.unwrap();
     assert_has!(visitor.page("errors").await, "1 alert undelivered");
     assert_has!(visitor.page("alerts?status=pending").await, ">undelivered<", "no_service");
+}
+
+#[tokio::test]
+async fn the_silences_page_says_what_is_held_back() {
+    let window = "[[maintenance]]\nmatch = 'tag:infra'\ncron = '0 8 * * 1'\nduration = '2h'";
+    let (world, visitor) = logged_in(Sqlite, &format!("{WATCHED}\n{window}")).await;
+    let page = visitor.page("silences").await;
+    assert_has!(page, "2027-01-04 10:00:00 UTC", "11 Jan 08:00", "Covers 1: Backup");
+    assert!(!page.contains("Nothing is silenced"));
+
+    let silence =
+        async |pattern| visitor.post("silences", &[("match", pattern), ("for", "1 day"), ("reason", "why")]).await;
+    assert_has!(silence("tag:acem").await.text, "no name or tag matches &quot;tag:acem", r#"value="why""#);
+    assert!(world.list("silences").await.is_empty());
+    assert_eq!([silence("Tag:acme").await.status, silence("backup, Feed").await.status], [303, 303]);
+    assert_has!(visitor.page("silences").await, "Covers 1: CRM sync", "Covers 2: Backup, Feed");
+
+    let early = world.post("silences", json!({"match": ["feed", "not-yet"], "for": "1h"})).await;
+    assert_eq!([&early["covers"]["names"], &early["unmatched"]], [&json!(["Feed"]), &json!(["not-yet"])]);
+}
+
+#[tokio::test]
+async fn a_wrong_count_is_a_failure_and_a_median_lies_between_two() {
+    let (world, visitor) = logged_in(Sqlite, "[[monitor]]\nname = 'Job'\nexpect.min = 100").await;
+    world.ping("job?total=10").await;
+    world.ping("job?total=1000").await;
+    let page = visitor.page("monitors/job?outcome=failure").await;
+    assert_has!(page, "total 10<", "median 505", "<li>2027-01-04 09:00:00 UTC: 1,000, ok</li>");
+    assert!(!page.contains("total 1,000"));
+}
+
+#[tokio::test]
+async fn the_first_ping_line_works_as_it_is_pasted() {
+    let (world, _) = logged_in(Sqlite, "[[monitor]]\nname = 'Job'\ncron = '0 3 * * *'\nexpect.min = 70").await;
+    let file = std::fs::read_to_string(world.setup.path("flowwatch.toml")).unwrap();
+    world.setup.write("flowwatch.toml", file.replace(INGEST, "a$HOME`b`\"{c}\"!0123456789"));
+    world.app.set_config(flowwatch::config::Config::load_to_run(&world.setup.place()).unwrap());
+    let page = Visitor::admin(&world).await.post("monitors/job", &[]).await.text;
+    let address = page.split("&quot;").find(|part| part.contains("/ping/")).unwrap().replace("&amp;", "&");
+    assert!(!address.contains(['$', '`', '"', '{', '!', ' ']), "{address}");
+    Reply::of(world.request(reqwest::Method::GET, address.strip_prefix(&world.url).unwrap())).await.ok();
+    assert_eq!(world.status("monitors/job").await, "ok");
+    assert_has!(page, "0 3 * * * your-command &amp;&amp; curl", r"a\%24HOME");
 }

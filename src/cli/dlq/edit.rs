@@ -32,7 +32,8 @@ pub async fn run(context: &Context, agent: &Agent, Args { id, file }: Args) -> R
         return context.report("null", format!("Letter {id} is unchanged."));
     };
     let text = read_text(path)?;
-    let payload = Json::parse(&text).map_err(|why| anyhow!("{} is not JSON: {why}", path.display()))?;
+    let payload =
+        Json::parse(&text).map_err(|why| anyhow!("{} is not JSON: {why}: {}", path.display(), why.excerpt))?;
     let change = format!(r#"{{"replay_payload":{}}}"#, payload.raw());
     let done =
         format!("will be replayed with the {} payload", if payload.raw() == "null" { "original" } else { "new" });

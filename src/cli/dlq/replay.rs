@@ -14,8 +14,8 @@ use crate::{
         agent::{Agent, Refusal, parse},
         output,
     },
-    domain::{letter::Status, replay::Attempt, text, time::Time},
-    service::bulk::{self, Bulk},
+    domain::{letter::Status, replay::Attempt, text},
+    service::bulk::{self, Bulk, Queued},
 };
 
 #[derive(clap::Args)]
@@ -46,21 +46,25 @@ fn rate(rate: &str) -> Result<f64, &'static str> {
 
 #[derive(Deserialize)]
 struct Letter {
-    id: i64,
     status: Status,
-    first_failed_at: Time,
     attempt: Option<Attempt>,
 }
 
 pub async fn run(context: &Context, agent: &Agent, args: Args) -> Result<()> {
-    let mut ids = args.ids.clone();
-    if ids.is_empty() {
+    let mut letters = Vec::new();
+    for &id in &args.ids {
+        // Its workflow says whose target it goes to. A letter that cannot be read is reported when its turn comes.
+        let found = agent.get(&format!("dead-letters/{id}")).await.and_then(|letter| parse(&letter));
+        letters.push(found.unwrap_or(Queued { id, ..Queued::default() }));
+    }
+    if letters.is_empty() {
         let waiting = agent.list(LETTERS.0, &args.filter.query(Some("waiting".into())), usize::MAX).await?;
-        ids = Bulk::oldest_first(waiting.parse::<Letter>()?.iter().map(|letter| (letter.first_failed_at, letter.id)));
+        letters = Queued::oldest_first(waiting.parse()?);
         if args.dry_run && !context.json {
             super::print(context, &waiting)?;
         }
     }
+    let ids: Vec<_> = letters.iter().map(|letter| letter.id).collect();
     let count = text::plural(ids.len(), "letter");
     if args.dry_run || ids.is_empty() {
         return context.report(
@@ -80,11 +84,12 @@ pub async fn run(context: &Context, agent: &Agent, args: Args) -> Result<()> {
             "nothing was sent; --yes skips the question"
         );
     }
-    replay_all(context, agent, ids, args.rate).await
+    replay_all(context, agent, letters, args.rate).await
 }
 
-async fn replay_all(context: &Context, agent: &Agent, ids: Vec<i64>, rate: f64) -> Result<()> {
-    let (several, mut bulk) = (ids.len() > 1, Bulk::new(ids, rate));
+async fn replay_all(context: &Context, agent: &Agent, letters: Vec<Queued>, rate: f64) -> Result<()> {
+    let several = letters.len() > 1;
+    let mut bulk = Bulk::new(letters, rate);
     while let Some(id) = bulk.next().await {
         let progress = if several { format!("[{}] ", bulk.progress()) } else { String::new() };
         let reply = match agent.call(Method::POST, &format!("dead-letters/{id}/replay"), &[], None).await {

@@ -30,6 +30,14 @@ pub struct Maintenance {
     pub duration: Span,
 }
 
+impl Maintenance {
+    /// When it ends, if it is in force at `now`.
+    pub fn open_until(&self, now: Time) -> Option<Time> {
+        let opened = self.cron.next(now - self.duration, &self.zone).filter(|slot| *slot <= now)?;
+        Some(opened + self.duration)
+    }
+}
+
 /// All that holds alerts back at one instant.
 #[derive(Debug, Default)]
 pub struct Holds {
@@ -46,10 +54,7 @@ pub enum Hold {
 
 impl Holds {
     pub fn new(silences: Vec<Silence>, windows: &[Maintenance], unwell_parents: HashSet<String>, now: Time) -> Holds {
-        let windows = windows.iter().filter_map(|window| {
-            let opened = window.cron.next(now - window.duration, &window.zone).filter(|slot| *slot <= now)?;
-            Some((window.patterns.clone(), opened + window.duration))
-        });
+        let windows = windows.iter().filter_map(|window| Some((window.patterns.clone(), window.open_until(now)?)));
         let silences = silences.into_iter().map(|silence| (silence.patterns, silence.ends_at));
         Holds { silences: silences.chain(windows).filter(|(_, end)| *end > now).collect(), unwell_parents }
     }

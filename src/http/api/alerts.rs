@@ -13,7 +13,11 @@ use crate::{
         time::{Span, Time},
     },
     http::{Agent, body::Received, problem::Result},
-    service::{self, Error, digest::Facts},
+    service::{
+        self, Error,
+        digest::Facts,
+        silences::{Request, Started},
+    },
     store::{
         alerts::{self, Copy, Status},
         incidents::{self, Listed},
@@ -83,10 +87,11 @@ struct NewSilence {
     reason: Option<String>,
 }
 
-pub async fn add_silence(State(app): Agent, body: Received) -> Result<(StatusCode, Json<Silence>)> {
+pub async fn add_silence(State(app): Agent, body: Received) -> Result<(StatusCode, Json<Started>)> {
     let new: NewSilence = body.parse()?;
-    let silence = service::silences::add(&app, new.r#match, new.r#for, &new.reason.unwrap_or_default()).await?;
-    Ok((StatusCode::CREATED, Json(silence)))
+    let reason = new.reason.unwrap_or_default();
+    let request = Request { patterns: new.r#match, length: new.r#for, reason, must_match: false };
+    Ok((StatusCode::CREATED, Json(service::silences::add(&app, request).await?)))
 }
 
 pub async fn remove_silence(State(app): Agent, Named(id): Named<i64>) -> Result<StatusCode> {

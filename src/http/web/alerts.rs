@@ -4,21 +4,22 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
+    filters::Filtered,
     parts::{badge, line, nothing, outside, table},
     visit::Visit,
 };
 use crate::{
-    domain::delivery::State,
-    http::{api::request::Listing, problem::Result},
+    domain::{alert::Event, delivery::State},
+    http::problem::Result,
     store::alerts::{Copy, Filter, Status, Stored},
 };
 
-pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Result<Response> {
+pub async fn list(visit: Visit, Filtered(filter, window): Filtered<Filter>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let page = db.alerts_with_copies(&filter, &window).await?;
     let content = html! {
         div.title { h1 { "Alerts" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
-        (visit.filters(visit.search("subject", "Whole name")))
+        (visit.filters::<Filter>().choice("event", Event::ALL))
         @if page.items.is_empty() { (nothing("No alerts here.")) } @else { (rows(&visit, &page.items)) }
         (visit.pager(&page.next))
     };
@@ -29,7 +30,7 @@ pub fn rows(visit: &Visit, alerts: &[(Stored, Vec<Copy>)]) -> Markup {
     let rows = html! {
         @for (alert, copies) in alerts {
             @let document = &alert.document;
-            tr {
+            tr id={ "alert-" (alert.id) } {
                 td.status { (badge(status(alert))) }
                 td.main {
                     details {
@@ -38,7 +39,7 @@ pub fn rows(visit: &Visit, alerts: &[(Stored, Vec<Copy>)]) -> Markup {
                         @for link in &document.links { p { (outside(&link.label, Some(link.url.as_str()))) } }
                     }
                 }
-                td.time data-label="Raised" { (visit.relative(document.at)) }
+                td.time data-label="Raised" { (visit.dated(document.at)) }
                 td.copies { @for each in copies { (copy(visit, each)) } }
             }
         }

@@ -58,6 +58,10 @@ fn chart(title: &str, headline: &str, scale: &str, ends: [Markup; 2], bars: &[Op
                 }
             }
             small.ends { span { (ends[0]) } span { (ends[1]) } }
+            details.values {
+                summary { "Values" }
+                ul tabindex="0" { @for bar in bars.iter().rev().flatten() { li { (bar.hint) } } }
+            }
         }
     }
 }
@@ -66,7 +70,8 @@ fn chart(title: &str, headline: &str, scale: &str, ends: [Markup; 2], bars: &[Op
 fn of_runs(visit: &Visit, title: &str, runs: &[Run], read: fn(&Run) -> Option<i64>, show: fn(i64) -> String) -> Markup {
     let mut values: Vec<_> = runs.iter().filter_map(read).collect();
     values.sort_unstable();
-    let (Some(&most), Some(&median)) = (values.last(), values.get(values.len() / 2)) else { return html! {} };
+    let Some(&most) = values.last() else { return html! {} };
+    let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
     let bar = |run: &Run| {
         let value = read(run)?;
         let hint = format!("{}: {}, {}", visit.config.zone().show(run.ended_at), show(value), verdict(run));

@@ -4,7 +4,8 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
-    form::{self, Form},
+    filters::Filtered,
+    form::{self, Fields, Form},
     parts::{badge, fact, heading, line, nothing, number, outside, table, workflow},
     visit::Visit,
 };
@@ -13,23 +14,17 @@ use crate::{
         class::Class,
         error::{LoggedError, Status},
     },
-    http::{
-        api::request::{Listing, Named},
-        problem::Result,
-    },
+    http::{api::request::Named, problem::Result},
     service::{self, Error, errors::Change},
-    store::errors::Filter,
+    store::errors::{Filter, Recency},
 };
 
-pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Result<Response> {
+pub async fn list(visit: Visit, Filtered(filter, window): Filtered<Filter, Recency>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
-    let page = db.errors(&filter, &window).await?;
+    let page = db.errors_by_last_seen(&filter, &window).await?;
     let content = html! {
         div.title { h1 { "Errors" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
-        (visit.filters(html! {
-            (visit.search("message", "Message")) (visit.search("workflow", "Workflow"))
-            (visit.choice("class", Class::ALL))
-        }))
+        (visit.filters::<Filter>().search("Workflow, node or message").choice("class", Class::ALL))
         @if page.items.is_empty() { (nothing("No errors here.")) } @else { (rows(&visit, &page.items)) }
         (visit.pager(&page.next))
     };
@@ -39,7 +34,7 @@ pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Res
 pub fn rows(visit: &Visit, errors: &[LoggedError]) -> Markup {
     let rows = html! {
         @for error in errors {
-            tr {
+            tr id={ "error-" (error.id) } {
                 td.status { (badge(error.status)) }
                 td.main {
                     a.name href={ "errors/" (error.id) } { (line(&error.summary())) }
@@ -48,7 +43,7 @@ pub fn rows(visit: &Visit, errors: &[LoggedError]) -> Markup {
                 td.workflow { (workflow(error.subject_id, &error.workflow)) }
                 td.time { (error.class) }
                 td.time data-label="Count" { (number(error.count)) }
-                td.time data-label="Last seen" { (visit.relative(error.last_seen_at)) }
+                td.time data-label="Last seen" { (visit.dated(error.last_seen_at)) }
             }
         }
     };
@@ -85,8 +80,9 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
                 (fact("Latest failure", outside("View execution", error.url.as_deref())))
             }
         }
-        form.card.padded.stack method="post" action={ "errors/" (id) } {
-            (form::notes(&error.notes))
+        form.card.padded.stack method="post" action={ "errors/" (id) } data-keep[visit.refused_form().is_some()] {
+            (visit.notes(&error.notes))
+            (form::seen("status", error.status.as_str()))
             div.row {
                 button { "Save notes" }
                 @for status in Status::ALL.iter().filter(|status| **status != error.status) {
@@ -100,8 +96,10 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
     visit.page(&mut db, &title, content).await
 }
 
-pub async fn change(visit: Visit, Named(id): Named<i64>, Form(change): Form<Change>) -> Result<Response> {
-    let notes = change.notes.as_deref().map(form::with_plain_breaks);
-    service::errors::change(&visit.app, id, Change { notes, ..change }).await?;
+pub async fn change(visit: Visit, Named(id): Named<i64>, Form(form): Form<Fields>) -> Result<Response> {
+    let decide = |error: &LoggedError| {
+        Ok(Change { status: form.choice("status", error.status.as_str())?, notes: form.edit("notes", &error.notes)? })
+    };
+    service::errors::change_with(&visit.app, id, decide).await?;
     Ok(visit.saved(&visit.path))
 }

@@ -3,7 +3,10 @@
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
-use super::{assets, visit::Visit};
+use super::{
+    assets,
+    visit::{Visit, address},
+};
 use crate::{domain::text, http::problem::Result, store::Db};
 
 /// The navigation counts no further.
@@ -30,15 +33,27 @@ impl Visit {
 
     /// A page that shows nothing from the database, so anyone may see it.
     pub fn card(&self, title: &str, content: Markup) -> Response {
-        let body = html! { main.alone { (brand()) div.card.padded { (content) } } };
+        let body = html! { main.alone { (brand()) div.card.padded { (self.why_refused()) (content) } } };
         Html(self.document(title, body).into_string()).into_response()
     }
 
+    /// A page that keeps itself up to date while it is open.
     pub async fn page(&self, db: &mut Db, title: &str, content: Markup) -> Result<Response> {
-        Ok(Html(self.framed(db, title, content).await?).into_response())
+        Ok(Html(self.framed(db, title, Some(self.here()), content).await?).into_response())
     }
 
-    pub async fn framed(&self, db: &mut Db, title: &str, content: Markup) -> Result<String> {
+    /// A page that answers a form, and has no address to be refreshed from.
+    pub async fn still_page(&self, db: &mut Db, title: &str, content: Markup) -> Result<Response> {
+        Ok(Html(self.framed(db, title, None, content).await?).into_response())
+    }
+
+    pub async fn framed(
+        &self,
+        db: &mut Db,
+        title: &str,
+        refresh_from: Option<String>,
+        content: Markup,
+    ) -> Result<String> {
         let open = db.open(MANY).await?;
         let sections = [
             ("./", "Overview", 0),
@@ -54,7 +69,7 @@ impl Visit {
             a.skip href={ (self.here()) "#content" } { "Skip to the content" }
             header.top {
                 (brand())
-                nav #sections aria-label="Sections" data-live {
+                nav #sections aria-label="Sections" {
                     @for (index, (page, name, count)) in sections.into_iter().enumerate() {
                         a href=(page) aria-current=[(index == current).then_some("page")] {
                             (name)
@@ -65,14 +80,39 @@ impl Visit {
                 }
                 form method="post" action="logout" { button.plain { "Log out" } }
             }
-            p #saved role="status" { "Saved" }
-            main #content {
-                p #offline .notice.bad role="alert" hidden { "flowwatch does not answer, so this page is out of date." }
-                div #health data-live { (self.own_trouble()) }
+            (self.passing_messages())
+            main #content data-refresh=[refresh_from] {
+                div #health { (self.own_trouble()) }
+                (self.why_refused())
                 (content)
             }
         };
         Ok(self.document(title, body).into_string())
+    }
+
+    /// All are hidden at first. The address's fragment or the script shows one, wherever the page is scrolled to.
+    fn passing_messages(&self) -> Markup {
+        let login = address("login", [("back", self.here().trim_start_matches("./"))]);
+        html! {
+            p #saved .toast role="status" { "Saved" }
+            p #already-replayed .toast role="status" { "It was just replayed, so it was not sent again" }
+            p #unsent .toast role="alert" { "What you pressed was not done. Check it, and press it again." }
+            div #warnings role="alert" {
+                p #offline .notice.bad hidden { "flowwatch does not answer, so this page is out of date." }
+                p #gone .notice.bad hidden { "What this page shows no longer exists." }
+                p #logged-out .notice.bad hidden {
+                    "Your session has ended, so this page is out of date. " a href=(login) { "Log in" }
+                }
+            }
+        }
+    }
+
+    fn why_refused(&self) -> Markup {
+        html! {
+            @if let Some(refusal) = &self.refusal {
+                p #refusal .notice.bad.sentence role="alert" data-keep { (refusal.why.trim_end_matches('.')) "." }
+            }
+        }
     }
 
     fn own_trouble(&self) -> Markup {

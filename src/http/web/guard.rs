@@ -1,4 +1,4 @@
-//! What every page has: no change from another origin, a strict policy, and failures that a person can read.
+//! What every page has: no change from another origin, and a strict policy.
 
 use axum::{
     extract::Request,
@@ -6,24 +6,25 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use maud::html;
 
-use super::visit::{Visit, text_of};
+use super::{
+    refusal,
+    visit::{Visit, text_of},
+};
 use crate::http::problem::Problem;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
 
-pub async fn protect(visit: Visit, request: Request, next: Next) -> impl IntoResponse {
-    let mut response = if visit.is_post && !is_from_here(&visit, request.headers()) {
+pub async fn same_origin(visit: Visit, request: Request, next: Next) -> Response {
+    if visit.is_post && !is_from_here(&visit, request.headers()) {
         let why = "this form was not sent from flowwatch's own page; behind a proxy, set server.public_url";
-        Problem::new(StatusCode::FORBIDDEN, why).into_response()
-    } else {
-        next.run(request).await
-    };
-    if let Some(problem) = response.extensions_mut().remove::<Problem>() {
-        response = explain(&visit, &problem);
+        return refusal::explain(&visit, &Problem::new(StatusCode::FORBIDDEN, why), None);
     }
+    next.run(request).await
+}
+
+pub async fn add_policy(response: Response) -> impl IntoResponse {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -43,15 +44,4 @@ fn is_from_here(visit: &Visit, headers: &HeaderMap) -> bool {
     text_of(headers, header::ORIGIN).is_some_and(|origin| {
         origin.split_once("://").is_some_and(|(_, host)| host == visit.host) || public.as_deref() == Some(origin)
     })
-}
-
-fn explain(visit: &Visit, problem: &Problem) -> Response {
-    let title = problem.status.canonical_reason().unwrap_or_default();
-    let body = html! {
-        h1 { (title) }
-        p.sentence role="alert" { (visit.config.masker.mask(&problem.detail)) }
-        @if visit.is_post { p.quiet { "Your browser's Back button returns to the form." } }
-        a.button href="./" { "Go to the overview" }
-    };
-    (problem.status, visit.card(title, body)).into_response()
 }

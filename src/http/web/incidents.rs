@@ -5,6 +5,7 @@ use maud::{Markup, html};
 
 use super::{
     alerts,
+    filters::Filtered,
     form::{self, Back, Form},
     parts::{badge, fact, heading, line, nothing, table},
     silences,
@@ -16,7 +17,7 @@ use crate::{
         time::Time,
     },
     http::{
-        api::request::{Listing, Named, Unfiltered},
+        api::request::{Named, Unfiltered},
         problem::Result,
     },
     service::{self, Error},
@@ -26,12 +27,15 @@ use crate::{
     },
 };
 
-pub async fn list(visit: Visit, Listing(filter, window): Listing<Filter>) -> Result<Response> {
+pub async fn list(visit: Visit, Filtered(mut filter, window): Filtered<Filter>) -> Result<Response> {
+    let days = visit.days()?;
+    filter.opened_after = days.start.or(filter.opened_after);
+    filter.opened_before = days.end.or(filter.opened_before);
     let mut db = visit.app.store.read().await?;
     let page = db.incidents(&filter, &window).await?;
     let content = html! {
         div.title { h1 { "Incidents" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
-        (visit.filters(html! { (visit.search("subject", "Whole name")) (visit.choice("kind", Kind::ALL)) }))
+        (visit.filters::<Filter>().search("Name or detail").choice("kind", Kind::ALL).days("Opened"))
         @if page.items.is_empty() { (nothing("No incidents here.")) } @else { (rows(&visit, &page.items)) }
         (visit.pager(&page.next))
     };
@@ -49,12 +53,12 @@ fn status(incident: &Listed) -> Markup {
 pub fn rows(visit: &Visit, incidents: &[Listed]) -> Markup {
     let rows = html! {
         @for incident in incidents {
-            tr {
+            tr id={ "incident-" (incident.id) } {
                 td.status { (status(incident)) }
                 td.main {
                     a.name href={ "incidents/" (incident.id) } { (title(incident)) } small { (line(&incident.detail)) }
                 }
-                td.time data-label="Opened" { (visit.relative(incident.opened_at)) }
+                td.time data-label="Opened" { (visit.dated(incident.opened_at)) }
                 td.action {
                     @match incident.resolved_at {
                         Some(at) => span.quiet { "lasted " ((at - incident.opened_at).rough()) },
@@ -84,7 +88,7 @@ fn acknowledgement(visit: &Visit, id: i64, acknowledged_at: Option<Time>) -> Mar
 pub fn open(visit: &Visit, incident: &Incident) -> Markup {
     let trouble = &incident.trouble;
     html! {
-        section.card.padded.trouble.stack aria-label="Open incident" {
+        section #trouble .card.padded.trouble.stack aria-label="Open incident" {
             dl.facts {
                 (fact("Expected", &trouble.expected)) (fact("Seen", &trouble.seen))
                 (fact("Since", visit.when(incident.opened_at)))
@@ -99,7 +103,7 @@ pub fn open(visit: &Visit, incident: &Incident) -> Markup {
     }
 }
 
-pub async fn show(visit: Visit, Named(id): Named<i64>, Listing(_, window): Listing<Unfiltered>) -> Result<Response> {
+pub async fn show(visit: Visit, Named(id): Named<i64>, Filtered(_, window): Filtered<Unfiltered>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let incident = db.incident(id).await?.ok_or_else(|| Error::no_such("incident", id))?;
     let subject = db.subjects_by_id(&[incident.subject_id]).await?.pop();
@@ -116,6 +120,10 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Listing(_, window): Listi
                 (fact("Opened", visit.when(incident.opened_at)))
                 (fact("Acknowledged", visit.when(incident.acknowledged_at)))
                 (fact("Resolved", visit.when(incident.resolved_at)))
+                @match incident.resolved_at {
+                    Some(end) => (fact("Lasted", (end - incident.opened_at).rough())),
+                    None => (fact("Open for", (visit.now - incident.opened_at).rough())),
+                }
             }
             @if incident.resolved_at.or(incident.acknowledged_at).is_none() { (acknowledgement(&visit, id, None)) }
         }

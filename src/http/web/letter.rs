@@ -1,15 +1,11 @@
 //! One dead letter: reading it, correcting it beside the original, replaying it and closing it.
 
-use axum::{
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
+use axum::response::Response;
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use super::{
     errors,
-    form::{self, Form},
+    form::{self, Fields, Form},
     parts::{badge, fact, heading, line, table, tone, workflow},
     payload::{self, MAX_SHOWN},
     visit::Visit,
@@ -19,10 +15,7 @@ use crate::{
         letter::{Entry, Letter, Status},
         text,
     },
-    http::{
-        api::request::Named,
-        problem::{Problem, Result},
-    },
+    http::{api::request::Named, problem::Result},
     service::{self, Error, letters::Change},
     store::letters::Body,
 };
@@ -30,26 +23,17 @@ use crate::{
 /// How many characters of a payload its history shows.
 const IN_HISTORY: usize = 2000;
 
-/// A correction that was not taken, which goes back into the form.
-struct Refused {
-    typed: Option<String>,
-    why: String,
-}
-
 pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
-    page(&visit, id, None).await
-}
-
-async fn page(visit: &Visit, id: i64, refused: Option<Refused>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let letter = db.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
-    let (body, history) = (db.body(id).await?, db.history(id).await?);
+    let body = db.body(id).await?;
+    let history = db.history(id).await?;
     let slug = db.subjects_by_id(&[letter.subject_id]).await?.pop().map(|subject| subject.slug).unwrap_or_default();
     let hindrance = service::replay::target_of(&visit.config, &slug, &letter).err();
     let content = html! {
         div.title { h1 { (line(&letter.label(&visit.config.masker))) } (badge(letter.status)) @if letter.urgent { span.tag { "urgent" } } }
-        @if let Some(refused) = &refused {
-            p.notice.bad.sentence role="alert" { (visit.config.masker.mask(&refused.why)) }
+        @if letter.in_flight {
+            p.notice role="status" data-soon { "It has been sent, and the target has not answered yet." }
         } @else if let Some(answer) = history.last().filter(|entry| entry.event == "answered") {
             p.notice.(tone(letter.status.as_str())) role="status" {
                 "Replayed " (visit.relative(answer.at)) ": " (answer.detail)
@@ -58,11 +42,18 @@ async fn page(visit: &Visit, id: i64, refused: Option<Refused>) -> Result<Respon
         @if letter.status == Status::Uncertain {
             p.notice { "Its replay may have arrived. Check the target, then resolve it or set it to waiting." }
         }
-        (facts(visit, &letter))
-        (payloads(&letter, &body, refused.and_then(|refused| refused.typed), hindrance))
-        (triage_form(&letter))
+        (facts(&visit, &letter))
+        // One form, so that whichever button is pressed saves all that was typed.
+        form.stack method="post" action={ "dead-letters/" (id) } data-keep[visit.refused_form().is_some()] {
+            // Enter in a field presses the form's first button, which must not be the one that replays.
+            input type="submit" hidden;
+            (form::seen("status", letter.status.as_str()))
+            (form::seen("replays", &replays(&history)))
+            (payloads(&visit, &letter, &body, hindrance))
+            (triage(&visit, &letter))
+        }
         (heading("History", None))
-        (table(&["When", "Event", "Detail"], html! { @for each in history.iter().rev() { (entry(visit, each)) } }))
+        (table(&["When", "Event", "Detail"], html! { @for each in history.iter().rev() { (entry(&visit, each)) } }))
     };
     visit.page(&mut db, &letter.label(&visit.config.masker), content).await
 }
@@ -83,11 +74,13 @@ fn facts(visit: &Visit, letter: &Letter) -> Markup {
     }
 }
 
-fn payloads(letter: &Letter, body: &Body, typed: Option<String>, hindrance: Option<String>) -> Markup {
-    let to_send = typed.as_deref().or(body.replay_payload.as_deref()).or(body.payload.as_deref()).unwrap_or_default();
-    let editable = letter.status != Status::Replaying && (to_send.len() <= MAX_SHOWN || typed.is_some());
+fn payloads(visit: &Visit, letter: &Letter, body: &Body, hindrance: Option<String>) -> Markup {
+    let stored = payload::to_send(body);
+    let field = visit.field("payload", stored);
+    let is_typed = field.value != stored;
+    let editable = is_typed || (letter.status != Status::Replaying && stored.len() <= MAX_SHOWN);
     html! {
-        form.card.padded.stack method="post" action={ "dead-letters/" (letter.id) } {
+        div.card.padded.stack {
             div.pair {
                 div {
                     div.heading {
@@ -107,16 +100,17 @@ fn payloads(letter: &Letter, body: &Body, typed: Option<String>, hindrance: Opti
                         h2 { label for="correction" { "What a replay sends" } }
                         @if body.replay_payload.is_some() { span.tag { "corrected" } }
                     }
-                    @if to_send.len() <= MAX_SHOWN || editable {
+                    @if stored.len() <= MAX_SHOWN || editable {
                         textarea #correction name=[editable.then_some("payload")] readonly[!editable]
                             rows="10" spellcheck="false" autocapitalize="off" {
-                            "\n" (to_send)
+                            "\n" (field.value)
                         }
                     } @else {
                         p.quiet { "It is too large to edit here. Use " code { "flowwatch dlq edit " (letter.id) } "." }
                     }
                 }
             }
+            (field.after)
             div.row {
                 @if hindrance.is_none() {
                     button.primary name="then" value="replay" { @if editable { "Save and replay" } @else { "Replay" } }
@@ -133,12 +127,15 @@ fn payloads(letter: &Letter, body: &Body, typed: Option<String>, hindrance: Opti
     }
 }
 
-fn triage_form(letter: &Letter) -> Markup {
+fn triage(visit: &Visit, letter: &Letter) -> Markup {
+    let stored_owner = owner_of(letter);
+    let owner = visit.field("owner", &stored_owner);
     let moves = [(Status::Resolved, "Resolve"), (Status::Abandoned, "Abandon"), (Status::Waiting, "Set to waiting")];
     html! {
-        form.card.padded.stack method="post" action={ "dead-letters/" (letter.id) "/triage" } {
-            label { "Owner" input name="owner" value=[&letter.owner] maxlength="200"; }
-            (form::notes(&letter.notes))
+        div.card.padded.stack {
+            label { "Owner" input name="owner" value=(owner.value) maxlength="200"; }
+            (owner.after)
+            (visit.notes(&letter.notes))
             div.row {
                 button { "Save notes" }
                 @for (status, label) in moves.into_iter().filter(|(status, _)| *status != letter.status) {
@@ -166,62 +163,59 @@ fn entry(visit: &Visit, entry: &Entry) -> Markup {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Then {
-    Replay,
-    Discard,
+/// As a field of one line can hold it.
+fn owner_of(letter: &Letter) -> String {
+    text::one_line(letter.owner.as_deref().unwrap_or_default())
 }
 
-#[derive(Deserialize)]
-pub struct Correction {
-    payload: Option<String>,
-    then: Option<Then>,
+/// A text that changes with each replay.
+fn replays(history: &[Entry]) -> String {
+    let times = history.iter().filter(|entry| entry.event == "replayed").map(|entry| entry.at.to_string());
+    times.collect()
 }
 
-pub async fn correct(visit: Visit, Named(id): Named<i64>, Form(form): Form<Correction>) -> Result<Response> {
-    match apply(&visit, id, &form).await {
-        Ok(()) if form.then == Some(Then::Replay) => Ok(visit.go_to(&visit.path)),
-        Ok(()) => Ok(visit.saved(&visit.path)),
-        Err(Problem { status, detail }) if status != StatusCode::NOT_FOUND => {
-            Ok((status, page(&visit, id, Some(Refused { typed: form.payload, why: detail })).await?).into_response())
+/// What a posted form asks of the letter as it is now.
+fn change_in(form: &Fields, letter: &Letter, body: &Body) -> service::Result<Change> {
+    let stored = payload::to_send(body);
+    let then = form.get("then");
+    // Nobody sends or discards a correction that they have not seen.
+    let acts_on_payload = then == Some("replay") || (then == Some("discard") && body.replay_payload.is_some());
+    let is_own_text = form.get("payload").is_some_and(|typed| form::is_same_text(typed, stored));
+    if acts_on_payload && form.is_outdated("payload", stored) && !is_own_text {
+        return Err(form::changed_meanwhile("payload"));
+    }
+    let replay_payload = match then {
+        Some("discard") => body.replay_payload.is_some().then_some(None),
+        _ => form.edit("payload", stored)?.map(|typed| payload::correction(&typed, body)).transpose()?,
+    };
+    Ok(Change {
+        replay_payload,
+        status: form.choice("status", letter.status.as_str())?,
+        owner: form.edit("owner", &owner_of(letter))?.map(Some),
+        notes: form.edit("notes", &letter.notes)?,
+    })
+}
+
+pub async fn save(visit: Visit, Named(id): Named<i64>, Form(form): Form<Fields>) -> Result<Response> {
+    let mut is_corrected = false;
+    let decide = |letter: &Letter, body: &Body| {
+        change_in(&form, letter, body).inspect(|change| is_corrected = change.replay_payload.is_some())
+    };
+    service::letters::change_with(&visit.app, id, decide).await?;
+    if form.get("then") != Some("replay") {
+        return Ok(visit.saved(&visit.path));
+    }
+    // A second click, or a colleague's, asks for the very replay that has just been made.
+    let was_replayed = async || -> Result<bool> {
+        let history = visit.app.store.read().await?.history(id).await?;
+        Ok(form.is_outdated("replays", &replays(&history)))
+    };
+    if is_corrected || !was_replayed().await? {
+        let Err(error) = service::replay::by_hand(&visit.app, id).await else { return Ok(visit.go_to(&visit.path)) };
+        let is_under_way = matches!(error, Error::Conflict(_)) && was_replayed().await?;
+        if !is_under_way {
+            return Err(error.into());
         }
-        Err(problem) => Err(problem),
     }
-}
-
-async fn apply(visit: &Visit, id: i64, form: &Correction) -> Result<()> {
-    let stored = visit.app.store.read().await?.body(id).await?;
-    let replay_payload = match (&form.payload, form.then) {
-        (_, Some(Then::Discard)) => Some(None),
-        (Some(typed), _) => payload::correction(typed, &stored).map_err(Problem::bad_request)?,
-        (None, _) => None,
-    };
-    if replay_payload.is_some() {
-        service::letters::change(&visit.app, id, Change { replay_payload, ..Change::default() }).await?;
-    }
-    if form.then == Some(Then::Replay) {
-        service::replay::by_hand(&visit.app, id).await?;
-    }
-    Ok(())
-}
-
-#[derive(Deserialize)]
-pub struct Triage {
-    status: Option<Status>,
-    owner: Option<String>,
-    notes: Option<String>,
-}
-
-/// The form sends every field, and the history should have only those that changed.
-pub async fn triage(visit: Visit, Named(id): Named<i64>, Form(form): Form<Triage>) -> Result<Response> {
-    let letter = visit.app.store.read().await?.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
-    let change = Change {
-        status: form.status,
-        owner: form.owner.filter(|owner| *owner != letter.owner.unwrap_or_default()).map(Some),
-        notes: form.notes.map(|notes| form::with_plain_breaks(&notes)).filter(|notes| *notes != letter.notes),
-        replay_payload: None,
-    };
-    service::letters::change(&visit.app, id, change).await?;
-    Ok(visit.saved(&format!("dead-letters/{id}")))
+    Ok(visit.go_to(&format!("{}#already-replayed", visit.path)))
 }

@@ -7,6 +7,7 @@ mod assets;
 mod bulk;
 mod charts;
 mod errors;
+mod filters;
 mod form;
 mod frame;
 mod guard;
@@ -17,7 +18,9 @@ mod overview;
 mod parts;
 mod payload;
 mod pinging;
+mod refusal;
 mod runs;
+mod selection;
 mod session;
 mod silences;
 mod subject;
@@ -27,13 +30,22 @@ use std::sync::Arc;
 
 use axum::{
     Extension, Router,
-    middleware::from_fn_with_state,
+    middleware::{from_fn_with_state, map_response},
     routing::{get, post},
 };
 
 use crate::{domain::subject::Type, service::App};
 
-pub fn router(app: &Arc<App>) -> Router<Arc<App>> {
+/// It answers at every address that nothing else has.
+pub fn router(app: &Arc<App>) -> Router {
+    Router::new()
+        .fallback_service(pages(app))
+        .layer(from_fn_with_state(app.clone(), refusal::show_page_again))
+        .layer(map_response(guard::add_policy))
+        .route("/assets/{name}", get(assets::serve))
+}
+
+fn pages(app: &Arc<App>) -> Router {
     // A POST to a page that says how to ping shows that page with the token.
     let subjects = Type::ALL.iter().fold(Router::new(), |router, of_type| {
         router.route(
@@ -52,14 +64,15 @@ pub fn router(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/silences/{id}/end", post(silences::end))
         .route("/errors", get(errors::list))
         .route("/errors/{id}", get(errors::show).post(errors::change))
-        .route("/dead-letters", get(letters::list).post(bulk::selected))
-        .route("/dead-letters/replay", post(bulk::matching))
-        .route("/dead-letters/{id}", get(letter::show).post(letter::correct))
-        .route("/dead-letters/{id}/triage", post(letter::triage))
+        .route("/dead-letters", get(letters::list).post(selection::act))
+        .route("/dead-letters/review", post(selection::review))
+        .route("/dead-letters/{id}", get(letter::show).post(letter::save))
         .route("/dead-letters/{id}/payload", get(payload::download))
         .route_layer(from_fn_with_state(app.clone(), session::require))
         .route("/login", get(session::form).post(session::log_in))
         .route("/logout", post(session::log_out))
-        .route_layer(from_fn_with_state(app.clone(), guard::protect))
-        .route("/assets/{name}", get(assets::serve))
+        .route_layer(from_fn_with_state(app.clone(), guard::same_origin))
+        .fallback(refusal::no_such_page)
+        .method_not_allowed_fallback(refusal::wrong_method)
+        .with_state(app.clone())
 }

@@ -7,11 +7,13 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    charts, incidents,
+    charts,
+    filters::Filtered,
+    incidents,
     parts::{badge, heading, line, nothing, number, table, tone},
     pinging, silences,
-    subject::{due_at, schedule, tags, value, value_name},
-    visit::{Visit, address},
+    subject::{due_at, running_mark, schedule, tags, value, value_name},
+    visit::Visit,
 };
 use crate::{
     domain::{
@@ -20,7 +22,7 @@ use crate::{
         telling::hold::Holds,
         text,
     },
-    http::{api::request::Listing, problem::Result},
+    http::problem::Result,
     store::{
         incidents::{Filter as IncidentFilter, Status},
         page::{Page, Window},
@@ -38,13 +40,11 @@ pub struct Wanted {
     search: Option<String>,
 }
 
-pub async fn show(visit: Visit, Listing(wanted, window): Listing<Wanted, String>) -> Result<Response> {
+pub async fn show(visit: Visit, Filtered(wanted, window): Filtered<Wanted, String>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let mut statuses = db.subjects_by_status().await?;
-    statuses.sort_by_key(|(status, _)| tone(status) != "bad");
     if statuses.is_empty() {
-        let welcome = pinging::first_steps(&visit);
-        return visit.page(&mut db, "Overview", html! { div #overview data-refresh { (welcome) } }).await;
+        return visit.page(&mut db, "Overview", pinging::first_steps(&visit)).await;
     }
     let is_whole = wanted == Wanted::default();
     let filter = Filter { status: wanted.status, tag: wanted.tag, search: wanted.search, ..Filter::default() };
@@ -54,7 +54,8 @@ pub async fn show(visit: Visit, Listing(wanted, window): Listing<Wanted, String>
     }
     lists.retain(|(_, page)| !page.items.is_empty() || page.next.is_some());
     let shown: Vec<_> = lists.iter().flat_map(|(_, page)| &page.items).collect();
-    let (runs, holds) = (db.recent_runs(&shown, charts::STRIP_RUNS).await?, silences::holds(&visit, &mut db).await?);
+    let runs = db.recent_runs(&shown, charts::STRIP_RUNS).await?;
+    let holds = silences::holds(&visit, &mut db).await?;
     let open = IncidentFilter { status: Some(Status::Open), ..IncidentFilter::default() };
     let open = db.incidents(&open, &Window::first(INCIDENTS_SHOWN)).await?;
     let unwell: i64 = statuses.iter().filter(|(status, _)| tone(status) == "bad").map(|(_, count)| count).sum();
@@ -62,14 +63,20 @@ pub async fn show(visit: Visit, Listing(wanted, window): Listing<Wanted, String>
         0 => "No open incidents".into(),
         _ => text::plural(number(unwell), "open incident"),
     };
+    if filter.tag.is_some() || filter.search.is_some() {
+        // Each pill says how many it leads to.
+        statuses = db.subjects_by_status_among(&filter).await?;
+    }
+    statuses.sort_by_key(|(status, _)| tone(status) != "bad");
+    let with_status = |status| visit.with(&[("status", status), ("type", ""), ("cursor", "")]);
     let content = html! {
-        div #overview data-refresh data-live {
+        div #overview {
             div.title {
                 h1 { (title) }
                 nav.tallies aria-label="By status" {
-                    @if !visit.parameter("status").is_empty() { a href="./" { "All" } }
+                    @if !visit.parameter("status").is_empty() { a href=(with_status("")) { "All" } }
                     @for (status, count) in &statuses {
-                        a.badge.(tone(status)) href=(address("", [("status", status.as_str())]))
+                        a.badge.(tone(status)) href=(with_status(status))
                             aria-current=[(filter.status.as_ref() == Some(status)).then_some("true")] {
                             (number(*count)) " " (status)
                         }
@@ -81,8 +88,8 @@ pub async fn show(visit: Visit, Listing(wanted, window): Listing<Wanted, String>
                 @if open.next.is_some() { nav.pager { a.button href="incidents?status=open" { "All open incidents" } } }
             }
         }
-        (visit.filters(html! { (visit.search("search", "Search by name")) (visit.choice("tag", db.tags().await?)) }))
-        div #subjects data-live {
+        (visit.filters::<Wanted>().search("Search by name").choice("tag", db.tags().await?))
+        div #subjects {
             @for (of_type, page) in &lists { (list(&visit, *of_type, page, &runs, &holds)) }
             @if lists.is_empty() { (nothing("Nothing matches.")) }
         }
@@ -95,15 +102,15 @@ fn list(visit: &Visit, of_type: Type, page: &Page<Subject>, runs: &HashMap<i64, 
     let (last, latest) = if has_runs { ("Last run", "Recent runs") } else { ("Checked", "Value") };
     let rows = html! {
         @for subject in &page.items {
-            tr {
+            tr id={ "subject-" (subject.id) } {
                 td.status { (badge(subject.status())) }
                 td.main {
                     a.name href=(subject.page()) { (line(&subject.name)) } (tags(subject))
-                    (silences::mark(holds, subject))
+                    (running_mark(subject)) (silences::mark(holds, subject))
                 }
                 td.schedule { (schedule(subject)) }
-                td.time data-label=(last) { (visit.relative(subject.last_seen_at())) }
-                td.time data-label="Due" { (visit.relative(due_at(subject))) }
+                td.time data-label=(last) { (visit.dated(subject.last_seen_at())) }
+                td.time data-label="Due" { (visit.dated(due_at(subject))) }
                 td.latest data-label=[(!has_runs).then(|| value_name(visit, subject))] {
                     @if has_runs { (charts::strip(runs.get(&subject.id).map_or(&[], Vec::as_slice))) }
                     @else { (value(visit, subject)) }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use maud::{Markup, html};
 
-use super::visit::{Visit, address};
+use super::visit::Visit;
 use crate::domain::{
     alert::web_url,
     incident::Kind,
@@ -102,6 +102,19 @@ impl Visit {
         html! { @if let Some(time) = time.into() { (self.relative(time)) small { (self.exact(time)) } } }
     }
 
+    /// For a list's cell: how long ago, and the date and time in short. A phone has no tooltips to put them in.
+    pub fn dated(&self, time: impl Into<Option<Time>>) -> Markup {
+        let time = time.into();
+        html! { (self.relative(time)) @if let Some(time) = time { " " small.date { (self.short_date(time)) } } }
+    }
+
+    /// `4 Jan 09:05`, with the year if it is another.
+    fn short_date(&self, time: Time) -> String {
+        let local = self.config.zone().local(time);
+        let is_this_year = local.year() == self.config.zone().local(self.now).year();
+        local.strftime(if is_this_year { "%-d %b %H:%M" } else { "%-d %b %Y %H:%M" }).to_string()
+    }
+
     /// Links to the first page of this list, and to the one that starts at `next`.
     pub fn pager(&self, next: &Option<String>) -> Markup {
         html! {
@@ -125,36 +138,6 @@ impl Visit {
                         @if status.is_empty() { "all" } @else { (status) }
                         @if let Some(count) = count { " " span.count { (number(count)) } }
                     }
-                }
-            }
-        }
-    }
-
-    /// A form that narrows this list by `fields`, and keeps its status.
-    pub fn filters(&self, fields: Markup) -> Markup {
-        let status = self.parameter("status");
-        let cleared = address(&self.path, [("status", status.as_str())]);
-        html! {
-            form.row.filters role="search" action=(cleared) {
-                input type="hidden" name="status" value=(status);
-                (fields)
-                button { "Filter" }
-                @if self.with(&[("cursor", "")]) != cleared { a href=(cleared) { "Clear" } }
-            }
-        }
-    }
-
-    pub fn search(&self, name: &str, label: &str) -> Markup {
-        html! { input type="search" name=(name) value=(self.parameter(name)) placeholder=(label) aria-label=(label); }
-    }
-
-    pub fn choice(&self, name: &str, options: impl IntoIterator<Item: Display>) -> Markup {
-        let chosen = self.parameter(name);
-        html! {
-            select name=(name) aria-label=(name) {
-                option value="" { "Any " (name) }
-                @for option in options.into_iter().map(|option| option.to_string()) {
-                    option value=(option) selected[option.eq_ignore_ascii_case(&chosen)] { (line(&option)) }
                 }
             }
         }

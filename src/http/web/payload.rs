@@ -7,7 +7,7 @@ use super::{form::with_plain_breaks, visit::Visit};
 use crate::{
     domain::{json::Json, letter::Payload},
     http::{api::request::Named, problem::Result},
-    service::Error,
+    service::{self, Error},
     store::letters::Body,
 };
 
@@ -19,22 +19,22 @@ pub fn exactly(json: &str) -> Markup {
     PreEscaped(json.render().0.replace('\r', "&#13;"))
 }
 
-/// The change to `replay_payload` that a text area's content asks for, if any. Text that reads as a stored
-/// payload is that payload, and an edit keeps the kind of line break that it began with.
-pub fn correction(typed: &str, stored: &Body) -> std::result::Result<Option<Option<Payload>>, String> {
-    let typed = with_plain_breaks(typed);
-    let reads_as = |json: Option<&str>| with_plain_breaks(json.unwrap_or_default()).trim() == typed.trim();
-    let before = stored.replay_payload.as_deref().or(stored.payload.as_deref());
-    if reads_as(before) {
+/// What a replay would send.
+pub fn to_send(stored: &Body) -> &str {
+    stored.replay_payload.as_deref().or(stored.payload.as_deref()).unwrap_or_default()
+}
+
+/// The `replay_payload` that edited text asks for. Text that reads as the original is no correction, and an edit
+/// keeps the kind of line break that it began with.
+pub fn correction(typed: &str, stored: &Body) -> service::Result<Option<Payload>> {
+    if with_plain_breaks(stored.payload.as_deref().unwrap_or_default()).trim() == typed.trim() {
         return Ok(None);
     }
-    if reads_as(stored.payload.as_deref()) {
-        return Ok(Some(None));
-    }
-    let json =
-        Json::parse(&typed).map_err(|why| format!("Nothing was saved or sent, since this is not JSON: {why}"))?;
-    let line_break = if before.is_some_and(|json| json.contains("\r\n")) { "\r\n" } else { "\n" };
-    Ok(Some(Some(Payload::new(json.raw().replace('\n', line_break)))))
+    let json = Json::parse(typed).map_err(|fault| {
+        Error::Invalid(format!("nothing was saved or sent, since this is not JSON: {fault}: {}", fault.excerpt))
+    })?;
+    let line_break = if to_send(stored).contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(Some(Payload::new(json.raw().replace('\n', line_break))))
 }
 
 /// The original, as a file.

@@ -1,50 +1,87 @@
 //! Saying how to report to flowwatch. The ingest token is shown only when a person asks for it.
 
 use maud::{Markup, html};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{parts::heading, visit::Visit};
 use crate::{
     channel::Channel,
-    domain::{alert::web_url, subject::Subject},
+    domain::{alert::web_url, rules::Rules, schedule::Schedule, subject::Subject},
 };
 
-/// The address of a monitor's pings.
-fn address(visit: &Visit, slug: &str) -> String {
+/// It tries again for long enough to outlast a restart of the agent.
+const CURL: &str = "curl -fsS -m 10 --retry 6 --retry-connrefused";
+/// With these written as `%24` and the like, a token means the same to a shell, to curl and to the agent.
+const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// The command that pings the address which ends in `ending`.
+fn curl(visit: &Visit, ending: &str) -> String {
     let public = visit.config.page_url("").as_deref().and_then(web_url).map(String::from);
     let root = public.unwrap_or_else(|| format!("http://{}/", visit.host));
-    let token = visit.config.access.server.ingest_token.as_ref().filter(|_| visit.is_post);
-    format!("{root}ping/{}/{slug}", token.map_or("$INGEST_TOKEN", |token| token.reveal()))
+    let token = match visit.config.access.server.ingest_token.as_ref().filter(|_| visit.is_post) {
+        Some(token) => utf8_percent_encode(token.reveal(), SPECIAL).to_string(),
+        None => "$INGEST_TOKEN".into(),
+    };
+    format!("{CURL} \"{root}ping/{token}/{ending}\"")
 }
 
-fn token_button(visit: &Visit) -> Markup {
+/// Comes before the lines, since they do not work until the token is in them.
+fn about_the_token(visit: &Visit) -> Markup {
     html! {
         @if visit.is_post {
-            a.button href=(visit.here()) { "Hide the token" }
+            div.row { a.button href=(visit.here()) { "Hide the token" } }
         } @else {
-            form method="post" action={ (visit.here()) "#pinging" } { button { "Show the token" } }
-        }
-    }
-}
-
-pub fn how(visit: &Visit, monitor: &Subject) -> Markup {
-    let address = address(visit, &monitor.slug);
-    let pings = [
-        ("When a run has ended", ""),
-        ("With counts", "?total=50&succeeded=50"),
-        ("When it starts, to time it", "/start"),
-        ("When it has failed", "/fail"),
-    ];
-    html! {
-        section #pinging {
-            (heading("How to ping it", None))
-            div.card.padded.stack {
-                @for (when, ending) in pings {
-                    div { small { (when) } pre.command { "curl -fsS --retry 3 \"" (address) (ending) "\"" } }
-                }
-                (token_button(visit))
+            form.row method="post" action={ (visit.here()) "#pinging" } {
+                button.primary { "Show the token" } span.quiet { "to get lines that are ready to paste." }
+            }
+            div {
+                small { "Or, where flowwatch runs, set " code { "$INGEST_TOKEN" } " first" }
+                pre.command { "INGEST_TOKEN=$(flowwatch token ingest)" }
             }
         }
     }
+}
+
+/// A count that keeps the monitor's rules, so that trying a line out opens no incident.
+fn good_count(rules: &Rules, usual: Option<i64>) -> i64 {
+    let least = rules.expect.min.map_or(0, i64::from);
+    let most = rules.expect.max.map_or(i64::MAX, |max| i64::try_from(max).unwrap_or(i64::MAX));
+    usual.unwrap_or(50).max(least).min(most)
+}
+
+/// `usual` is the count of the monitor's last good run.
+pub fn how(visit: &Visit, monitor: &Subject, usual: Option<i64>) -> Markup {
+    let expect = &monitor.rules.expect;
+    let needs_count = expect.min.is_some() || expect.max.is_some() || expect.max_drop.is_some();
+    let ping = |ending: &str| curl(visit, &format!("{}{ending}", monitor.slug));
+    let count = good_count(&monitor.rules, usual);
+    let with_count = ping(&format!("?total={count}&succeeded={count}"));
+    let ended = if needs_count { with_count.clone() } else { ping("") };
+    let line = |when: &str, command: &str| html! { div { small { (when) } pre.command { (command) } } };
+    html! {
+        section #pinging data-keep[visit.is_post] {
+            (heading("How to ping it", None))
+            div.card.padded.stack {
+                (about_the_token(visit))
+                @if needs_count {
+                    (line(&format!("When a run has ended, with the job's own count in place of {count}"), &ended))
+                } @else {
+                    (line("When a run has ended", &ended))
+                    (line("With counts", &with_count))
+                }
+                (line("When it starts, to time it", &ping("/start")))
+                (line("When it has failed", &ping("/fail")))
+                @if let Some(entry) = crontab(&monitor.rules.schedule, &ended) { (line("In a crontab", &entry)) }
+            }
+        }
+    }
+}
+
+/// A crontab has no field for seconds, and takes a bare `%` for a line break.
+fn crontab(schedule: &Schedule, ping: &str) -> Option<String> {
+    let Schedule::Cron(cron, _) = schedule else { return None };
+    let cron = cron.to_string();
+    (cron.split_whitespace().count() <= 5).then(|| format!("{cron} your-command && {}", ping.replace('%', r"\%")))
 }
 
 /// What an installation that watches nothing shows.
@@ -52,12 +89,12 @@ pub fn first_steps(visit: &Visit) -> Markup {
     let has_channel = visit.config.routes.destinations.values().any(|channel| !matches!(channel, Channel::Log));
     html! {
         div.title { h1 { "Nothing is watched yet" } }
-        ol #pinging .card.steps {
+        ol #pinging .card.steps data-keep[visit.is_post] {
             li.stack {
                 h2 { "Watch a job" }
                 p { "End it with this line. The first ping registers it, and it is late after two silent hours." }
-                pre.command { "curl -fsS \"" (address(visit, "my-job")) "?every=1h\"" }
-                (token_button(visit))
+                (about_the_token(visit))
+                pre.command { (curl(visit, "my-job?every=1h")) }
             }
             li.stack {
                 h2 { "Or watch every workflow in n8n" }

@@ -22,7 +22,7 @@ pub async fn list(visit: &Visit, db: &mut Db, monitor: &Subject, filter: &Filter
     let page = db.runs(monitor, filter, &Window { limit: window.limit.min(PER_PAGE), ..window }).await?;
     let rows = html! {
         @for run in &page.items {
-            tr {
+            tr id={ "run-" (run.id) } {
                 td.status { (badge(verdict(run))) }
                 td.time { (visit.exact(run.ended_at)) }
                 td.time { @if let Some(ms) = run.duration_ms { (Span(ms).rough()) } }
@@ -34,7 +34,7 @@ pub async fn list(visit: &Visit, db: &mut Db, monitor: &Subject, filter: &Filter
         section #runs {
             div.heading {
                 h2 { "Runs" }
-                @let (outcome, label) = filter.outcome.map_or(("failure", "Only failures"), |_| ("", "All runs"));
+                @let (outcome, label) = filter.good.map_or(("failure", "Only failures"), |_| ("", "All runs"));
                 a href={ (address(&visit.path, [("outcome", outcome)])) "#runs" } { (label) }
             }
             @if page.items.is_empty() { (nothing("No such runs are kept.")) }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use sha2::Sha256;
 
 use super::{
-    form,
+    form::{self, Back},
     visit::{Visit, address, text_of},
 };
 use crate::{
@@ -33,6 +33,10 @@ use crate::{
 
 const COOKIE: &str = "flowwatch_session=";
 const LASTS: Span = Span::days(30);
+/// A stranger's body gets no share of the memory that reports need.
+const STRANGERS_BODY: ByteSize = ByteSize::kib(16);
+/// At this fragment a page says that a form was not taken, and the script fills it in again.
+const UNSENT: &str = "#unsent";
 
 fn session(visit: &Visit, ends_at: Time) -> Option<String> {
     let token = visit.config.access.server.admin_token.as_ref()?;
@@ -66,12 +70,19 @@ pub async fn require(visit: Visit, request: Request, next: Next) -> Response {
     if is_logged_in(&visit, request.headers()) {
         return next.run(request).await;
     }
-    let back = if visit.is_post { String::new() } else { visit.here() };
+    let mut back = visit.here();
+    if visit.is_post {
+        let body = Received::read(request.into_body(), STRANGERS_BODY).await;
+        let named = body.and_then(|body| form::read::<Back>(&body)).map(|form| form.back).unwrap_or_default();
+        back = format!("{}{UNSENT}", if named.is_empty() { &back } else { &named });
+    }
     visit.go_to(&address("login", [("back", back.trim_start_matches("./"))]))
 }
 
 pub async fn form(visit: Visit) -> Response {
-    page(&visit, &visit.parameter("back"), None)
+    let back = visit.parameter("back");
+    let why = "Your session had ended, so what you pressed was not done. Log in to go back to it.";
+    page(&visit, &back, back.ends_with(UNSENT).then_some(why))
 }
 
 fn page(visit: &Visit, back: &str, refusal: Option<&str>) -> Response {
@@ -98,8 +109,7 @@ struct Login {
 }
 
 pub async fn log_in(visit: Visit, headers: HeaderMap, body: Body) -> Result<Response> {
-    // A stranger's body gets no share of the memory that reports need.
-    let Login { token, back } = form::read(&Received::read(body, ByteSize::kib(16)).await?)?;
+    let Login { token, back } = form::read(&Received::read(body, STRANGERS_BODY).await?)?;
     let refusal = match (auth::holder(&visit.config.access.server, token.trim()), session(&visit, visit.now + LASTS)) {
         (Some(Holder::Admin), Some(session)) => return Ok(with_cookie(visit.go_to(&back), &session, LASTS, &headers)),
         (Some(_), _) => "That token may not log in. Use the admin token.",

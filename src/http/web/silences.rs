@@ -7,24 +7,28 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
+    filters::Filtered,
     form::{self, Back, Form},
-    parts::{heading, line, nothing, table},
+    parts::{heading, line, nothing, number, table},
     visit::Visit,
 };
 use crate::{
     domain::{
         name::{Pattern, Patterns},
         subject::Subject,
-        telling::hold::{Hold, Holds, Silence},
+        telling::hold::{Hold, Holds, Maintenance, Silence},
         text,
         time::Span,
     },
     http::{
-        api::request::{Listing, Named, Unfiltered},
+        api::request::{Named, Unfiltered},
         problem::Result,
     },
-    service,
-    store::{Db, page::Page},
+    service::{
+        self, Error,
+        silences::{Coverage, Request},
+    },
+    store::{Db, glance::Label, page::Page},
 };
 
 const LENGTHS: [&str; 6] = ["1 hour", "2 hours", "8 hours", "1 day", "3 days", "7 days"];
@@ -47,18 +51,20 @@ pub async fn of(visit: &Visit, db: &mut Db, subject: &Subject) -> Result<Markup>
     own.retain(|silence| subject.matches(&silence.patterns));
     Ok(html! {
         p.notice { "Silenced until " (visit.exact(end)) @if own.is_empty() { ", by a maintenance window" } "." }
-        @if !own.is_empty() { (rows(visit, &own)) }
+        @if !own.is_empty() { (rows(visit, &own, None)) }
     })
 }
 
 fn start(visit: &Visit, what: Markup) -> Markup {
     html! {
-        form.row method="post" action="silences" {
+        form.row method="post" action="silences" data-keep[visit.typed("for").is_some()] {
             (form::back(visit)) (what)
             select name="for" aria-label="For how long" {
-                @for length in LENGTHS { option value=(length) { "For " (length) } }
+                @for length in LENGTHS {
+                    option value=(length) selected[visit.typed("for") == Some(length)] { "For " (length) }
+                }
             }
-            input name="reason" placeholder="Reason" aria-label="Reason" maxlength="1000";
+            input name="reason" value=[visit.typed("reason")] placeholder="Reason" aria-label="Reason" maxlength="1000";
             button { "Silence" }
         }
     }
@@ -68,12 +74,25 @@ fn patterns(patterns: &Patterns) -> String {
     text::first_of(patterns.0.iter().map(|pattern| line(&pattern.to_string())), 10, patterns.0.len()).join(", ")
 }
 
-fn rows(visit: &Visit, silences: &[Silence]) -> Markup {
+fn covers(patterns: &Patterns, subjects: &[Label]) -> Markup {
+    let Coverage { count, names } = Coverage::of(patterns, subjects);
+    let names = text::first_of(names.iter().map(|name| line(name)), names.len(), count);
+    html! {
+        @if count == 0 { small.failure { "It matches nothing." } }
+        @else { small { "Covers " (number(count as i64)) ": " (names.join(", ")) } }
+    }
+}
+
+/// With `subjects`, each row says which of them it covers.
+fn rows(visit: &Visit, silences: &[Silence], subjects: Option<&[Label]>) -> Markup {
     let rows = html! {
         @for silence in silences {
-            tr {
-                td.main { span.name { (patterns(&silence.patterns)) } small { (silence.reason) } }
-                td.time data-label="Ends" { (visit.relative(silence.ends_at)) }
+            tr id={ "silence-" (silence.id) } {
+                td.main {
+                    span.name { (patterns(&silence.patterns)) } small { (silence.reason) }
+                    @if let Some(subjects) = subjects { (covers(&silence.patterns, subjects)) }
+                }
+                td.time data-label="Ends" { (visit.dated(silence.ends_at)) }
                 td.action {
                     form method="post" action={ "silences/" (silence.id) "/end" } {
                         (form::back(visit)) button { "End now" }
@@ -85,28 +104,43 @@ fn rows(visit: &Visit, silences: &[Silence]) -> Markup {
     table(&["Silence", "Ends", ""], rows)
 }
 
-pub async fn list(visit: Visit, Listing(_, window): Listing<Unfiltered>) -> Result<Response> {
-    let mut db = visit.app.store.read().await?;
-    let page = Page::within(db.silences(visit.now).await?, &window, |silence| silence.id);
-    let windows = html! {
-        @for window in &visit.config.maintenance {
+fn windows(visit: &Visit, subjects: &[Label]) -> Markup {
+    let row = |window: &Maintenance| {
+        html! {
             tr {
-                td.main { span.name { (patterns(&window.patterns)) } }
-                td { (window.cron.describe()) " (" (window.zone) "), for " (window.duration) }
+                td.main {
+                    span.name { (patterns(&window.patterns)) }
+                    @if let Some(end) = window.open_until(visit.now) {
+                        " " span.tag.silenced { "in force until " (visit.exact(end)) }
+                    }
+                    (covers(&window.patterns, subjects))
+                }
+                td.schedule { (window.cron.describe()) " (" (window.zone) "), for " (window.duration) }
+                td.time data-label="Next" { (visit.dated(window.cron.next(visit.now, &window.zone))) }
             }
         }
     };
+    table(&["Silence", "When", "Next"], html! { @for window in &visit.config.maintenance { (row(window)) } })
+}
+
+pub async fn list(visit: Visit, Filtered(_, window): Filtered<Unfiltered>) -> Result<Response> {
+    let mut db = visit.app.store.read().await?;
+    let page = Page::within(db.silences(visit.now).await?, &window, |silence| silence.id);
+    let maintenance = &visit.config.maintenance;
+    let in_maintenance = maintenance.iter().any(|window| window.open_until(visit.now).is_some());
+    let subjects = if page.items.is_empty() && maintenance.is_empty() { Vec::new() } else { db.labels().await? };
     let content = html! {
         div.title { h1 { "Silences" } }
         p.quiet { "A silence holds alerts back. When it ends, only what has changed is told." }
         (start(&visit, html! {
-            input name="match" placeholder="A name, acme-* or tag:acme" aria-label="What to silence" required;
+            input name="match" value=[visit.typed("match")] placeholder="A name, acme-* or tag:acme"
+                aria-label="What to silence" required;
         }))
-        @if page.items.is_empty() { (nothing("Nothing is silenced.")) } @else { (rows(&visit, &page.items)) }
+        @if !page.items.is_empty() { (rows(&visit, &page.items, Some(&subjects))) }
+        @else if in_maintenance { p.notice.warn { "A maintenance window is holding alerts back." } }
+        @else { (nothing("Nothing is silenced.")) }
         (visit.pager(&page.next))
-        @if !visit.config.maintenance.is_empty() {
-            (heading("Maintenance windows", None)) (table(&["Silence", "When"], windows))
-        }
+        @if !maintenance.is_empty() { (heading("Maintenance windows", None)) (windows(&visit, &subjects)) }
     };
     visit.page(&mut db, "Silences", content).await
 }
@@ -122,11 +156,16 @@ pub struct New {
 }
 
 pub async fn add(visit: Visit, Form(new): Form<New>) -> Result<Response> {
-    service::silences::add(&visit.app, Patterns(vec![new.r#match]), new.r#for, &new.reason).await?;
+    let request =
+        Request { patterns: Patterns(vec![new.r#match]), length: new.r#for, reason: new.reason, must_match: true };
+    service::silences::add(&visit.app, request).await?;
     Ok(visit.saved(&new.back))
 }
 
 pub async fn end(visit: Visit, Named(id): Named<i64>, Form(Back { back }): Form<Back>) -> Result<Response> {
-    service::silences::remove(&visit.app, id).await?;
-    Ok(visit.saved(&back))
+    match service::silences::remove(&visit.app, id).await {
+        // A second click, or a colleague, has ended it already.
+        Ok(()) | Err(Error::NotFound(_)) => Ok(visit.saved(&back)),
+        Err(error) => Err(error.into()),
+    }
 }

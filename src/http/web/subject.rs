@@ -5,7 +5,9 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    charts, errors, incidents, letters,
+    charts, errors,
+    filters::Filtered,
+    incidents, letters,
     parts::{badge, fact, heading, line, outside},
     pinging, runs, silences,
     visit::{Visit, address},
@@ -18,10 +20,7 @@ use crate::{
         subject::{Origin, Subject, Type},
         time::{Span, Time},
     },
-    http::{
-        api::request::{Listing, Named},
-        problem::Result,
-    },
+    http::{api::request::Named, problem::Result},
     service::Error,
     store::{self, Db, page::Window},
 };
@@ -59,7 +58,10 @@ pub fn tags(subject: &Subject) -> Markup {
     html! { @for tag in &subject.rules.tags { " " a.tag href=(address("", [("tag", tag.as_str())])) { (line(tag)) } } }
 }
 
-/// Other parameters are let through, since mail programs add their own to an alert's link.
+pub fn running_mark(subject: &Subject) -> Markup {
+    html! { @if subject.state.monitor.running_since().is_some() { " " span.tag.running { "running" } } }
+}
+
 #[derive(Deserialize)]
 pub struct Wanted {
     outcome: Option<Outcome>,
@@ -71,19 +73,29 @@ pub async fn find(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
     Ok(visit.go_to(&subject.ok_or_else(|| Error::no_such("workflow", id))?.page()))
 }
 
+/// People also type a name where its slug belongs.
+pub async fn named(db: &mut Db, of_type: Type, name: &str) -> Result<Subject> {
+    let slug = name.parse::<Name>().map(|name| name.slug().to_owned()).unwrap_or_default();
+    Ok(db.subject(of_type, &slug).await?.ok_or_else(|| Error::no_such(of_type.as_str(), name))?)
+}
+
 pub async fn show(
     visit: Visit,
     Extension(of_type): Extension<Type>,
     Named(slug): Named<String>,
-    Listing(Wanted { outcome }, window): Listing<Wanted>,
+    Filtered(Wanted { outcome }, window): Filtered<Wanted>,
 ) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
-    let subject = db.subject(of_type, &slug).await?.ok_or_else(|| Error::no_such(of_type.as_str(), &slug))?;
+    let subject = named(&mut db, of_type, &slug).await?;
+    // To a person, a run with a wrong count has failed too.
+    let runs = store::runs::Filter { good: outcome.map(|outcome| outcome == Outcome::Success), ..Default::default() };
+    let recent = db.recent_runs(&[&subject], charts::CHART_RUNS).await?.remove(&subject.id).unwrap_or_default();
+    let usual_count = recent.iter().rfind(|run| run.problem.is_none()).and_then(|run| run.succeeded.or(run.total));
     let content = html! {
         div.title {
             h1 { (line(&subject.name)) }
             (badge(if subject.is_watched() { subject.status() } else { "not watched" }))
-            span { (tags(&subject)) }
+            span { (running_mark(&subject)) (tags(&subject)) }
         }
         @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, incident)) }
         @if let Some(reason) = subject.unwatched_because() {
@@ -96,16 +108,15 @@ pub async fn show(
         }
         (silences::of(&visit, &mut db, &subject).await?)
         @if subject.state.runs.count > 0 {
-            @let recent = db.recent_runs(&[&subject], charts::CHART_RUNS).await?.remove(&subject.id);
             @let days = db.daily_outcomes(&subject, visit.now - Span::days(charts::CHART_DAYS - 1)).await?;
-            (charts::all(&visit, &recent.unwrap_or_default(), &days))
+            (charts::all(&visit, &recent, &days))
         }
         (latest(&visit, &mut db, &subject).await?)
         @if subject.state.runs.count > 0 {
-            (runs::list(&visit, &mut db, &subject, &store::runs::Filter { outcome, rid: None }, window).await?)
+            (runs::list(&visit, &mut db, &subject, &runs, window).await?)
         }
         @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping) {
-            (pinging::how(&visit, &subject))
+            (pinging::how(&visit, &subject, usual_count))
         }
     };
     visit.page(&mut db, &subject.name, content).await
@@ -116,6 +127,7 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
     html! {
         dl.card.facts {
             @if subject.unwatched_because().is_none() { (fact("Schedule", schedule(subject))) }
+            (fact("Running since", visit.when(monitor.running_since())))
             (fact("Last run", visit.when(monitor.last_run_at)))
             @if monitor.last_success_at != monitor.last_run_at {
                 (fact("Last good run", visit.when(monitor.last_success_at)))
@@ -132,14 +144,14 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
 
 /// Its latest errors, dead letters and incidents, each with a link to the rest.
 async fn latest(visit: &Visit, db: &mut Db, subject: &Subject) -> Result<Markup> {
-    let (name, window) = (subject.slug.parse::<Name>().ok(), Window::first(LATEST));
+    let name = subject.slug.parse::<Name>().ok();
     let all = |page, parameter| Some(address(page, [(parameter, subject.slug.as_str())]));
     let of_errors = store::errors::Filter { workflow: name.clone(), ..Default::default() };
     let of_letters = store::letters::Filter { workflow: name.clone(), ..Default::default() };
     let of_incidents = store::incidents::Filter { subject: name, ..Default::default() };
-    let (mut errors, mut letters) =
-        (db.errors(&of_errors, &window).await?.items, db.letters(&of_letters, &window).await?.items);
-    let mut incidents = db.incidents(&of_incidents, &window).await?.items;
+    let mut errors = db.errors_by_last_seen(&of_errors, &Window::first(LATEST)).await?.items;
+    let mut letters = db.letters(&of_letters, &Window::first(LATEST)).await?.items;
+    let mut incidents = db.incidents(&of_incidents, &Window::first(LATEST)).await?.items;
     // A monitor and a check may share a slug.
     errors.retain(|error| error.subject_id == subject.id);
     letters.retain(|letter| letter.subject_id == subject.id);

@@ -9,6 +9,7 @@ use axum::{
 };
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
+use super::refusal::Refusal;
 use crate::{config::Config, domain::time::Time, service::App};
 
 pub struct Visit {
@@ -20,6 +21,8 @@ pub struct Visit {
     query: String,
     pub host: String,
     pub is_post: bool,
+    /// Set when this page is shown in place of a request that failed.
+    pub refusal: Option<Refusal>,
 }
 
 impl FromRequestParts<Arc<App>> for Visit {
@@ -33,6 +36,7 @@ impl FromRequestParts<Arc<App>> for Visit {
             query: parts.uri.query().unwrap_or_default().into(),
             host: text_of(&parts.headers, header::HOST).unwrap_or_default().into(),
             is_post: !matches!(parts.method, Method::GET | Method::HEAD),
+            refusal: parts.extensions.get().cloned(),
         })
     }
 }
@@ -51,7 +55,10 @@ pub fn address<'a>(path: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str
 impl Visit {
     /// The way from here to the overview. Links are relative to that.
     pub fn root(&self) -> String {
-        format!("./{}", "../".repeat(self.path.matches('/').count()))
+        match &self.refusal {
+            Some(refusal) => refusal.root.clone(),
+            None => format!("./{}", "../".repeat(self.path.matches('/').count())),
+        }
     }
 
     /// Empty if the query lacks it.

@@ -1,53 +1,126 @@
-// Every page works without this. It keeps the overview fresh, and adds "Select all" to the list of letters.
+// Every page works without this. It keeps pages up to date, keeps what was typed when a session ends, stops a second
+// click, and adds "Select all" to the list of letters.
 
 const EVERY_MS = 10_000;
+const SOON_MS = 1_000;
+const DRAFT = "flowwatch draft";
 
-// Swaps in each part that has changed, unless text in it is selected. The keyboard keeps its place.
-function update(fresh) {
-  document.title = fresh.title;
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    if (!next || next.isEqualNode(part) || (!getSelection().isCollapsed && getSelection().containsNode(part, true))) {
-      continue;
-    }
-    const controls = (root) => [...root.querySelectorAll("a, button")];
-    const target = (control) => control.getAttribute("href") ?? control.form.getAttribute("action");
-    const focused = controls(part).find((control) => control === document.activeElement);
-    part.replaceWith(next);
-    if (focused) {
-      controls(next)
-        .find((control) => target(control) === target(focused))
-        ?.focus({ preventScroll: true });
-    }
+// --- Keeping the page up to date
+
+// A node is only ever updated from its own counterpart, so a button never comes to act on something else.
+function identity(node) {
+  const key = ["id", "action", "href", "name"].map((name) => node.getAttribute?.(name)).find(Boolean);
+  return `${node.nodeName} ${key ?? ""}`;
+}
+
+// A form that someone is filling in stays as it is, with its record of what they saw.
+function isKept(node) {
+  const isInUse = node.nodeName === "FORM" && node.querySelector("input:focus, textarea:focus, select:focus");
+  return isInUse || node.hasAttribute?.("data-keep");
+}
+
+// Changes only what differs, so that the focus, selected text, ticks and open details all stay.
+function update(node, fresh) {
+  if (isKept(node) || node.isEqualNode(fresh)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    node.data = fresh.data;
+    return;
   }
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open" || node.getAttribute(name) === fresh.getAttribute(name)) continue;
+    if (fresh.hasAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));
+    else node.removeAttribute(name);
+  }
+  const unused = [...node.childNodes];
+  const pairs = [...fresh.childNodes].map((wanted) => {
+    const index = unused.findIndex((own) => identity(own) === identity(wanted));
+    return { wanted, own: index < 0 ? null : unused.splice(index, 1)[0] };
+  });
+  for (const child of unused) {
+    if (!isKept(child) && !child.querySelector?.("[data-keep]")) child.remove();
+  }
+  let place = node.firstChild;
+  for (const { wanted, own } of pairs) {
+    while (place && unused.includes(place)) place = place.nextSibling;
+    if (own && own === place) place = place.nextSibling;
+    else node.insertBefore(own ?? wanted, place);
+    if (own) update(own, wanted);
+  }
+}
+
+function warn(id) {
+  for (const warning of document.querySelectorAll("#warnings > *")) warning.hidden = warning.id !== id;
 }
 
 async function refresh() {
   if (document.hidden) return;
-  const offline = document.getElementById("offline");
   try {
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(EVERY_MS) });
-    offline.hidden = reply.ok;
-    if (!reply.ok) return;
+    const page = document.getElementById("content").dataset.refresh;
+    const reply = await fetch(page, { signal: AbortSignal.timeout(EVERY_MS) });
+    if (!reply.ok) return warn(reply.status === 404 ? "gone" : "offline");
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-    const parts = (page) => page.querySelectorAll("[data-live]").length;
-    // It has become another page: the session has ended, or the first monitor has come.
-    if (parts(fresh) !== parts(document)) location.replace(reply.url);
-    else update(fresh);
+    if (!fresh.getElementById("content")) return warn("logged-out");
+    warn(null);
+    document.title = fresh.title;
+    for (const id of ["sections", "content"]) update(document.getElementById(id), fresh.getElementById(id));
   } catch {
-    offline.hidden = false;
+    warn("offline");
   }
 }
 
+function refreshLater() {
+  setTimeout(() => refresh().then(refreshLater), document.querySelector("[data-soon]") ? SOON_MS : EVERY_MS);
+}
+
 if (document.querySelector("[data-refresh]")) {
-  setInterval(refresh, EVERY_MS);
+  refreshLater();
   document.addEventListener("visibilitychange", refresh);
 }
 
-const all = document.getElementById("all");
-if (all) {
-  all.parentElement.hidden = false;
-  all.addEventListener("change", () => {
-    for (const box of all.form.querySelectorAll("[name=id]")) box.checked = all.checked;
-  });
+// --- Forms
+
+document.addEventListener("input", (event) => event.target.closest("form")?.setAttribute("data-keep", ""));
+
+const sending = new Set();
+addEventListener("pageshow", () => sending.clear());
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (sending.has(form)) return event.preventDefault();
+  sending.add(form);
+  // The person may stop the request, and must then be able to press again.
+  setTimeout(() => sending.delete(form), EVERY_MS);
+  if (document.getElementById("content")) {
+    const draft = { action: form.getAttribute("action"), fields: [...new FormData(form)] };
+    sessionStorage.setItem(DRAFT, JSON.stringify(draft));
+  }
+});
+
+// A form that met an ended session is filled in again after the login.
+function restore({ action, fields }) {
+  const form = [...document.forms].find((each) => each.method === "post" && each.getAttribute("action") === action);
+  if (!form) return;
+  form.setAttribute("data-keep", "");
+  for (const field of form.elements) {
+    const values = fields.filter(([name]) => name === field.name).map(([, value]) => value);
+    if (field.type === "checkbox") field.checked = values.includes(field.value);
+    else if (values.length > 0) field.value = values[0];
+  }
 }
+
+if (document.getElementById("content")) {
+  const draft = sessionStorage.getItem(DRAFT);
+  sessionStorage.removeItem(DRAFT);
+  if (draft && location.hash === "#unsent") restore(JSON.parse(draft));
+}
+
+document.documentElement.classList.add("scripted");
+document.addEventListener("change", ({ target }) => {
+  const boxes = [...document.querySelectorAll("[type=checkbox][name=id]")];
+  if (target.id === "all") for (const box of boxes) box.checked = target.checked;
+  // Leaving one letter out takes back "all of them".
+  if (target.name === "id" && !target.checked) {
+    for (const box of document.querySelectorAll("#all, [name=every]")) box.checked = false;
+  }
+});

@@ -20,6 +20,7 @@ mod errors;
 mod gaps;
 mod import;
 mod keys;
+mod last_word;
 mod letters;
 mod metrics;
 mod monitors;

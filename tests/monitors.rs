@@ -230,7 +230,7 @@ async fn each_count_rule_holds() {
 }
 
 #[tokio::test]
-async fn max_drop_compares_with_good_runs_only_until_it_is_acknowledged() {
+async fn max_drop_compares_with_good_runs_only_until_it_is_accepted() {
     let mut world = job("expect = { max_drop = '80%' }").await;
     for count in [200, 190, 900, 210, 205, 120] {
         world.ping(&format!("job?total={count}")).await;
@@ -244,9 +244,9 @@ async fn max_drop_compares_with_good_runs_only_until_it_is_acknowledged() {
     }
     assert_has!(world.list("incidents").await[0]["detail"], "80% below the usual 202.5", "total 3");
     assert_eq!(world.status("monitors/job").await, "count");
-    world.post("incidents/1/ack", "").await;
+    world.post("incidents/1/accept", "").await;
     world.ping("job?total=3").await;
-    world.told(&["Job has recovered"]).await;
+    world.told(&["Job is accepted as normal"]).await;
 }
 
 #[tokio::test]

@@ -176,3 +176,71 @@ async fn a_dependants_letters_wait_with_its_incident() {
     world.try_ping("child", r#"{"errors": ["a", "b", "c"]}"#).await.ok();
     assert_has!(world.told_after("2s", &["Child has a wrong count"]).await, "3 new dead letters");
 }
+
+#[tokio::test]
+async fn acknowledging_a_flapping_job_holds_for_all_its_incidents() {
+    for last in ["job/fail", "job"] {
+        let mut world = World::start(Sqlite, &format!("alerts.remind_every = '3h'\n{}", monitors(&["Job"]))).await;
+        for address in ["job/fail", "job"].repeat(3).into_iter().chain(["job/fail", last]) {
+            world.ping(address).await;
+        }
+        world.alerts().await;
+        world.cli(&["ack", "job"]).await.ok();
+        for address in ["job", "job/fail"].repeat(24) {
+            world.pass("10m").await;
+            world.ping(address).await;
+        }
+        world.told_after("1h", &["Job failed, and has stayed that way"]).await;
+        world.pass("2d").await;
+        world.ping("job").await;
+        world.ping("job/fail").await;
+        world.told(&["Job has recovered", "Job failed"]).await;
+        world.told_after("3h", &["Reminder: Job failed"]).await;
+    }
+}
+
+#[tokio::test]
+async fn ack_only_stops_reminders_and_accept_makes_a_drop_the_new_level() {
+    let mut world = World::start(Sqlite, &(monitors(&["Job"]) + "expect.max_drop = '80%'")).await;
+    for total in [1000, 1000, 1000, 1000, 1000, 1000, 3] {
+        world.ping(&format!("job?total={total}")).await;
+    }
+    world.post("incidents/1/ack", "").await;
+    world.ping("job?total=0").await;
+    world.ping("job?total=3").await;
+    world.told(&["Job has a wrong count"]).await;
+    assert_eq!(world.post("incidents/1/accept", "").await["status"], "resolved");
+    assert_eq!(world.call(Method::POST, "incidents/1/accept", "").await.status, 409);
+    world.ping("job?total=3").await;
+    world.told(&["Job is accepted as normal"]).await;
+    world.ping("job?total=0").await;
+    assert_has!(world.told(&["Job has a wrong count"]).await, "below the usual 3");
+    world.ping("job/fail").await;
+    assert_has!(world.call(Method::POST, "incidents/2/accept", "").await.text, "ack stops its reminders");
+}
+
+#[tokio::test]
+async fn an_incident_keeps_its_first_cause_and_its_log() {
+    let mut world = World::start(Sqlite, "[[monitor]]\nname = 'Job'\nevery = '1h'").await;
+    world.try_ping("job/3", "disk full").await.ok();
+    world.told(&["Job failed"]).await;
+    assert_has!(world.told_after("2h", &["Job is late"]).await, "Earlier (failed): exit status 3.", "disk full");
+    world.ping("job").await;
+    let incident = &world.list("incidents").await[0];
+    assert_has!(incident["detail"], "no run since", "exit status 3");
+    assert_eq!((&incident["kind"], &incident["log"]), (&json!("late"), &json!("disk full\n")));
+}
+
+#[tokio::test]
+async fn repeats_of_an_error_are_named_in_the_recovery_and_never_follow_it() {
+    let mut world = World::start(Sqlite, &monitors(&["Job"])).await;
+    for _ in 0..3 {
+        world.report("errors", json!({"workflow": "job", "message": "boom"})).await.ok();
+        world.ping("job/fail").await;
+    }
+    world.ping("job").await;
+    assert_has!(world.told(&["Workflow Failed", "Job has recovered"]).await, "2 × boom");
+    world.pass("2d").await;
+    world.told(&[]).await;
+    assert_eq!(world.list("alerts?incident_id=1").await.len(), 2);
+}

@@ -87,6 +87,9 @@ enum Command {
     /// Stop an open incident's reminders
     #[command(after_help = "Example:\n  flowwatch ack \"CRM sync\"")]
     Ack(ack::Args),
+    /// Close an incident because what it saw is normal, and learn from it
+    #[command(after_help = "Example:\n  flowwatch accept \"CRM sync\"")]
+    Accept(ack::Args),
     /// Look at n8n, with no running agent
     #[command(subcommand, after_help = "Example:\n  flowwatch n8n audit")]
     N8n(n8n::Command),
@@ -151,6 +154,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
         Command::Dlq(command) => dlq::run(&context, command).await?,
         Command::Silence(args) => silence::run(&context, args).await?,
         Command::Ack(args) => ack::run(&context, args).await?,
+        Command::Accept(args) => ack::accept(&context, args).await?,
         Command::N8n(command) => return n8n::run(&context, command).await,
         Command::Backup(args) => backup::run(&context, args).await?,
         Command::Demo(args) => demo::run(args).await?,

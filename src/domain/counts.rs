@@ -168,6 +168,14 @@ fn sum_rule(counts: &Counts) -> Option<String> {
 pub struct Baseline(Vec<i64>);
 
 impl Baseline {
+    /// How many counts it takes to know what is usual.
+    const ENOUGH: usize = 5;
+
+    /// One that takes `count` for usual, until later counts outnumber it.
+    pub fn at(count: i64) -> Baseline {
+        Baseline(vec![count; Baseline::ENOUGH])
+    }
+
     pub fn add(&mut self, count: i64) {
         self.0.push(count);
         self.0.drain(..self.0.len().saturating_sub(20));
@@ -177,6 +185,6 @@ impl Baseline {
         let mut sorted = self.0.clone();
         sorted.sort_unstable();
         let n = sorted.len();
-        (n >= 5).then(|| (sorted[(n - 1) / 2] + sorted[n / 2]) as f64 / 2.0)
+        (n >= Baseline::ENOUGH).then(|| (sorted[(n - 1) / 2] + sorted[n / 2]) as f64 / 2.0)
     }
 }

@@ -50,10 +50,10 @@ pub struct Trouble {
     /// The end of the run's log.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
-    /// A count below the usual, which `ack` accepts as the new level.
+    /// A count below the usual, which a person can accept as the new level.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_drop: bool,
-    /// The error log speaks for this failure, so the incident adds only its recovery.
+    /// The error log has this failure, and its alert stands for the incident's opening.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub logged: bool,
 }
@@ -126,5 +126,39 @@ pub struct Incident {
     pub opened_at: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub acknowledged_at: Option<Time>,
+    /// The latest trouble.
     pub trouble: Trouble,
+    /// The last trouble of each other kind that it has had, oldest first. The first is often the cause of the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Trouble>,
+}
+
+impl Incident {
+    pub fn new(id: i64, trouble: Trouble, now: Time) -> Incident {
+        Incident { id, opened_at: now, acknowledged_at: None, trouble, earlier: Vec::new() }
+    }
+
+    /// Makes `trouble` the latest, and keeps the one before if that is of another kind.
+    pub fn update(&mut self, trouble: Trouble) {
+        let kind = trouble.kind;
+        self.earlier.push(std::mem::replace(&mut self.trouble, trouble));
+        self.earlier.retain(|earlier| earlier.kind != kind);
+    }
+
+    /// A sentence for each earlier trouble.
+    pub fn earlier_causes(&self) -> impl Iterator<Item = String> {
+        self.earlier
+            .iter()
+            .map(|earlier| format!("Earlier ({}): {}.", earlier.kind, earlier.seen.trim_end_matches('.')))
+    }
+
+    pub fn detail(&self) -> String {
+        self.earlier_causes().fold(self.trouble.detail(), |detail, cause| format!("{detail} {cause}"))
+    }
+
+    /// The end of the latest log that any of its troubles had.
+    pub fn log(&self) -> &str {
+        let newest_first = [&self.trouble].into_iter().chain(self.earlier.iter().rev());
+        newest_first.map(|trouble| trouble.log.as_str()).find(|log| !log.is_empty()).unwrap_or_default()
+    }
 }

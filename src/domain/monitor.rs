@@ -106,8 +106,10 @@ impl Monitor {
         *self = Monitor { last_run_at: self.last_run_at, last_success_at: self.last_success_at, ..Monitor::default() };
     }
 
-    pub fn forget_baseline(&mut self) {
-        self.baseline = Baseline::default();
+    /// Makes `items` the usual count, so that a further drop is noticed from the next run on.
+    pub fn accept_count(&mut self, items: Option<i64>) {
+        self.baseline = items.map(Baseline::at).unwrap_or_default();
+        self.bad_streak = 0;
     }
 
     pub fn is_running(&self, rid: Option<&str>) -> bool {

@@ -221,8 +221,8 @@ impl Subject {
 
     /// Opens an incident, with the id `id`.
     pub fn open(&mut self, id: i64, trouble: Trouble, now: Time) -> IncidentChange {
-        let incident = Incident { id, opened_at: now, acknowledged_at: None, trouble };
-        self.state.told.status.opened(&incident);
+        let mut incident = Incident::new(id, trouble, now);
+        self.state.told.status.opened(&mut incident);
         self.state.incident = Some(Box::new(incident.clone()));
         IncidentChange { subject_id: self.id, incident, resolved_at: None }
     }
@@ -232,14 +232,12 @@ impl Subject {
         let incident = self.state.incident.as_mut()?;
         match verdict {
             Verdict::Unwell(trouble) if trouble != incident.trouble => {
-                incident.trouble = trouble;
+                incident.update(trouble);
                 Some(IncidentChange { subject_id: self.id, incident: (**incident).clone(), resolved_at: None })
             }
             Verdict::Well(seen) => {
                 let incident = *self.state.incident.take()?;
-                if incident.trouble.logged {
-                    self.state.told.error_log_spoke();
-                }
+                self.state.told.before_resolving(&incident, now);
                 self.state.told.status.resolved(&incident, seen, now);
                 Some(IncidentChange { subject_id: self.id, incident, resolved_at: Some(now) })
             }
@@ -247,14 +245,26 @@ impl Subject {
         }
     }
 
-    /// Stops the open incident's reminders. For a drop in counts, the new level becomes the usual one.
+    /// Stops the reminders of the open incident, and of flapping. It changes nothing about what is true.
     pub fn acknowledge(&mut self, now: Time) -> Option<IncidentChange> {
+        self.state.told.status.acknowledged(now);
         let incident = self.state.incident.as_mut()?;
         incident.acknowledged_at.get_or_insert(now);
-        if incident.trouble.is_drop {
-            self.state.monitor.forget_baseline();
-        }
         Some(IncidentChange { subject_id: self.id, incident: (**incident).clone(), resolved_at: None })
+    }
+
+    /// Whether its open incident comes from a comparison with what is usual, which a person can overrule.
+    pub fn can_accept(&self) -> bool {
+        self.state.incident.as_ref().is_some_and(|incident| incident.trouble.is_drop)
+    }
+
+    /// Closes the open incident, and takes what was seen as usual from now on. `items` is the last run's count.
+    pub fn accept(&mut self, items: Option<i64>, now: Time) -> Option<IncidentChange> {
+        let seen = self.state.incident.as_ref()?.trouble.seen.clone();
+        self.state.monitor.accept_count(items);
+        let change = self.revise(Verdict::Well(seen), now);
+        self.state.told.status.accepted();
+        change
     }
 
     /// As `Monitor::excuse`. n8n keeps its runs until they are fetched, so a gap loses only those that it does not save.

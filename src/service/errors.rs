@@ -1,6 +1,6 @@
 //! The error log: recording failures, and what people do to errors.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
@@ -31,9 +31,12 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
     for (slot, fingerprints) in slots.iter().zip(&fingerprints) {
         wanted.extend(fingerprints.iter().map(|fingerprint| (ledger[*slot].id, fingerprint.as_str())));
     }
-    let stored = ledger.tx.errors_like(&Vec::from_iter(wanted)).await?.into_iter();
-    let mut stored: HashMap<_, _> =
-        stored.map(|error| ((error.subject_id, error.fingerprint.clone()), error)).collect();
+    for stored in ledger.tx.errors_like(&Vec::from_iter(wanted)).await? {
+        // One that this transaction has changed already is newer than the stored one.
+        let slot = ledger.by_id(stored.subject_id).await?;
+        let newest = ledger.take_error(slot, &stored.fingerprint).unwrap_or(stored);
+        ledger.keep_error(slot, newest);
+    }
     let named: BTreeSet<_> = failures.iter().flat_map(Failure::executions).collect();
     let mut executions = Executions::default();
     ledger.tx.occurrences_of(&Vec::from_iter(named)).await?.iter().for_each(|known| executions.add(known));
@@ -42,14 +45,17 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
     for ((&slot, failure), fingerprints) in slots.iter().zip(failures).zip(fingerprints) {
         let subject_id = ledger[slot].id;
         if let Some(id) = executions.holding(failure, subject_id) {
+            join_incident(ledger, slot, id).await?;
             ids.push(id);
             continue;
         }
         let id = match spoken_for(ledger, slot, executions.same_fault(failure)).await? {
-            Some(id) => id,
+            Some(id) => {
+                join_incident(ledger, slot, id).await?;
+                id
+            }
             None => {
-                let like = |key: String| ledger.take_error(slot, &key).or_else(|| stored.remove(&(subject_id, key)));
-                let like = fingerprints.into_iter().find_map(like);
+                let like = fingerprints.iter().find_map(|fingerprint| ledger.take_error(slot, fingerprint));
                 count(ledger, slot, like, failure).await?
             }
         };
@@ -75,6 +81,23 @@ async fn spoken_for(ledger: &mut Ledger<'_>, slot: Slot, errors: Vec<(i64, i64)>
     Ok(None)
 }
 
+/// Decides who tells of a failed run whose error was in the log already. A watched workflow's incident covers those of
+/// its callers. One that is not watched has no recovery to tell, so there each caller tells its own.
+async fn join_incident(ledger: &mut Ledger<'_>, slot: Slot, error_id: i64) -> Result<()> {
+    if !ledger[slot].has_logged_failure() {
+        return Ok(());
+    }
+    let owner = ledger.owner_of_error(error_id).await?;
+    if owner == slot {
+        ledger[slot].state.told.status.own_failure();
+    } else if !ledger[owner].is_watched() {
+        let error_told_at = ledger[owner].state.told.errors.told_at();
+        let now = ledger.now;
+        ledger[slot].state.told.status.share_failure(error_told_at, now);
+    }
+    Ok(())
+}
+
 /// Counts a failure in the error that is `like` it, or in a new one, and tells what that calls for.
 async fn count(ledger: &mut Ledger<'_>, slot: Slot, like: Option<LoggedError>, failure: &Failure) -> Result<i64> {
     let mut error = match like {
@@ -85,6 +108,9 @@ async fn count(ledger: &mut Ledger<'_>, slot: Slot, like: Option<LoggedError>, f
     error.count(failure, ledger.now);
     ledger[slot].state.told.errors.expect(&error, &config.alerts);
     ledger.keep_error(slot, error);
+    if ledger[slot].has_logged_failure() {
+        ledger[slot].state.told.status.own_failure();
+    }
     ledger.tell(slot).await?;
     Ok(id)
 }

@@ -167,6 +167,13 @@ impl Tx {
         Ok(())
     }
 
+    /// Lists a subject's latest alert about an error under the incident that it turned out to speak for.
+    pub async fn link_error_alert(&mut self, subject_id: i64, incident_id: i64) -> Result<()> {
+        let sql = "UPDATE alert SET incident_id = $2
+            WHERE incident_id IS NULL AND id = (SELECT max(id) FROM alert WHERE subject_id = $1 AND kind = 'error')";
+        self.execute(sql, args![subject_id, incident_id]).await.map(drop)
+    }
+
     pub async fn mark_undelivered(&mut self, ids: &[i64]) -> Result<()> {
         let sql = "UPDATE alert SET undelivered = TRUE WHERE id IN (SELECT id FROM batch(id))";
         self.execute_over(sql, args![], ids.iter().map(|id| args![*id]).collect()).await

@@ -12,6 +12,7 @@ use crate::domain::{
     class::Class,
     error::{LoggedError, Occurrence, Status},
     name::Name,
+    telling::errors::Untold,
 };
 
 const COLUMNS: &str = "SELECT error.*, name AS workflow";
@@ -88,9 +89,28 @@ impl Db {
         self.over(&sql, args![], wanted.iter().map(|(id, fingerprint)| args![*id, *fingerprint]).collect()).await
     }
 
-    pub async fn untold_errors(&mut self, subject_id: i64) -> Result<Vec<LoggedError>> {
-        self.all(&format!("{COLUMNS} FROM error {SUBJECT} WHERE subject_id = $1 AND untold > 0"), args![subject_id])
-            .await
+    pub async fn errors_by_id(&mut self, ids: &[i64]) -> Result<Vec<LoggedError>> {
+        let sql = format!("{COLUMNS} FROM batch(id) CROSS JOIN error {SUBJECT} WHERE error.id = batch.id");
+        self.over(&sql, args![], ids.iter().map(|id| args![*id]).collect()).await
+    }
+
+    /// It reads a part at a time, since the driver's rows take far more memory than what is kept of them.
+    pub async fn untold_errors(&mut self, subject_id: i64) -> Result<Vec<Untold>> {
+        const PART: usize = 5000;
+        let sql = format!(
+            "SELECT id, untold, told_at, quiet, last_seen_at FROM error
+             WHERE subject_id = $1 AND untold > 0 AND id > $2 ORDER BY id LIMIT {PART}"
+        );
+        let mut errors: Vec<Untold> = Vec::new();
+        loop {
+            let after = errors.last().map_or(0, |last| last.id);
+            let part: Vec<Untold> = self.all(&sql, args![subject_id, after]).await?;
+            let is_last = part.len() < PART;
+            errors.extend(part);
+            if is_last {
+                return Ok(errors);
+            }
+        }
     }
 
     /// The occurrences that are of these executions, or that pass one's failure on.
@@ -138,6 +158,17 @@ impl Tx {
             ]
         )
         .await
+    }
+
+    /// Saves that these errors have been told.
+    pub async fn mark_errors_told(&mut self, errors: &[Untold]) -> Result<()> {
+        let sql = "UPDATE error SET untold = 0, returned = FALSE, told_at = batch.told_at, quiet = batch.quiet
+            FROM batch(id, told_at, quiet) WHERE error.id = batch.id";
+        for part in errors.chunks(2000) {
+            let rows = part.iter().map(|error| args![error.id, error.told_at, error.quiet]);
+            self.execute_over(sql, args![], rows.collect()).await?;
+        }
+        Ok(())
     }
 
     pub async fn add_occurrences(&mut self, occurrences: &[Occurrence]) -> Result<()> {

@@ -7,7 +7,7 @@ use super::{
     page::{Page, Select, Window},
 };
 use crate::domain::{
-    incident::Kind,
+    incident::{Incident, Kind},
     name::Name,
     subject::{IncidentChange, Type},
     time::Time,
@@ -31,6 +31,8 @@ pub struct Listed {
     pub kind: Kind,
     pub status: String,
     pub detail: String,
+    /// The end of the log of its last run that had one.
+    pub log: String,
     pub opened_at: Time,
     pub acknowledged_at: Option<Time>,
     pub resolved_at: Option<Time>,
@@ -74,12 +76,12 @@ impl Db {
 
 impl Tx {
     pub async fn save_incidents(&mut self, changes: &[&IncidentChange]) -> Result<()> {
-        let details: Vec<_> = changes.iter().map(|change| change.incident.trouble.detail()).collect();
-        let rows =
-            changes.iter().zip(&details).map(|(IncidentChange { subject_id, incident: i, resolved_at }, detail)| {
-                args![i.id, *subject_id, i.trouble.kind, *detail, i.opened_at, i.acknowledged_at, *resolved_at]
-            });
-        self.save("incident", "id", "subject_id, kind, detail, opened_at, acknowledged_at, resolved_at", rows.collect())
-            .await
+        let details: Vec<_> = changes.iter().map(|change| (change.incident.detail(), change.incident.log())).collect();
+        let rows = changes.iter().zip(&details).map(|(change, (detail, log))| {
+            let Incident { id, trouble, opened_at, acknowledged_at, .. } = &change.incident;
+            args![*id, change.subject_id, trouble.kind, *detail, *log, *opened_at, *acknowledged_at, change.resolved_at]
+        });
+        let columns = "subject_id, kind, detail, log, opened_at, acknowledged_at, resolved_at";
+        self.save("incident", "id", columns, rows.collect()).await
     }
 }

@@ -5,12 +5,20 @@ pub mod errors;
 pub mod hold;
 pub mod letters;
 pub mod status;
+mod wording;
+
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use self::{
+    errors::{Choice, Untold},
+    status::Say,
+};
 use super::{
     alert::{Alert, Event},
     error::LoggedError,
+    incident::{Incident, Kind},
     is_default,
     subject::Subject,
     time::{Span, Time, Zone, earliest},
@@ -51,10 +59,11 @@ pub struct Told {
 }
 
 impl Told {
-    /// For a failure that the error log speaks for: people know of it if they have heard of an error since
-    /// they last heard of the status.
-    pub(super) fn error_log_spoke(&mut self) {
-        self.status.know_of_failure(self.errors.told_at);
+    /// For an incident that resolves under a hold: people may have heard of its error before the hold began.
+    pub(super) fn before_resolving(&mut self, incident: &Incident, now: Time) {
+        if incident.trouble.logged {
+            self.status.let_error_stand_in(incident, self.errors.told_at, now);
+        }
     }
 
     pub(super) fn rewind(&mut self, now: Time) {
@@ -68,8 +77,10 @@ impl Told {
 pub struct Occasion<'a> {
     pub settings: &'a Settings,
     pub now: Time,
-    /// The subject's errors that have something untold.
-    pub errors: &'a mut [LoggedError],
+    /// The subject's errors that have something untold, the commonest first. Those that get told are marked so.
+    pub errors: &'a mut [Untold],
+    /// The errors that `errors::Topic::may_list` names, by id.
+    pub error_texts: &'a HashMap<i64, LoggedError>,
     /// How many of its dead letters wait. Only a recovery uses it.
     pub letters_waiting: i64,
 }
@@ -87,16 +98,46 @@ impl Subject {
     /// and letters last, since an incident's alert can speak for them.
     pub fn tell(&mut self, occasion: &mut Occasion) -> Vec<Alert> {
         let mut told = std::mem::take(&mut self.state.told);
-        let mut alerts = told.errors.tell(self, occasion);
-        if let Some(alert) = told.status.tell(self, told.errors.told_at, occasion) {
-            let about_trouble = matches!(alert.event, Event::Opened | Event::Changed);
-            alerts.push(if about_trouble { told.letters.name_in(alert, occasion.now) } else { alert });
+        let Occasion { settings, now, .. } = *occasion;
+        if let Some(incident) = &self.state.incident {
+            told.status.let_error_stand_in(incident, told.errors.told_at, now);
+        }
+        let mut alerts = Vec::new();
+        let choice = self.errors_to_tell(&told.status, occasion);
+        if let Some((alert, last_seen_at)) = told.errors.tell(self, choice, occasion) {
+            alerts.push(Alert { incident_id: told.status.error_was_told(self, last_seen_at, now), ..alert });
+        }
+        if let Some(say) = told.status.due(self, settings, now) {
+            let mut alert = told.status.word(say, self, occasion);
+            if say == Say::Recovered || told.status.flapping || self.open_kind() == Some(Kind::Failed) {
+                alert = told.errors.name_in(alert, occasion);
+            }
+            if matches!(alert.event, Event::Opened | Event::Changed) {
+                alert = told.letters.name_in(alert, now);
+            }
+            told.status.said(say, self, now);
+            alerts.push(alert);
         }
         if told.status.opens_at(self, occasion.settings).is_none() {
             alerts.extend(told.letters.tell(self, occasion));
         }
         self.state.told = told;
         alerts
+    }
+
+    fn errors_to_tell(&self, status: &status::Topic, occasion: &Occasion) -> Choice {
+        match status.due(self, occasion.settings, occasion.now) {
+            Some(Say::Opened) if self.has_logged_failure() => Choice::All,
+            // These list the repeats themselves.
+            Some(Say::Recovered | Say::Flapping) => Choice::DueAndUnknown,
+            _ if status.hushes_repeats(self) => Choice::DueAndUnknown,
+            _ => Choice::Due,
+        }
+    }
+
+    /// Whether its open incident is a failure that the error log has.
+    pub fn has_logged_failure(&self) -> bool {
+        self.state.incident.as_ref().is_some_and(|incident| incident.trouble.logged)
     }
 
     /// The start of an alert about this subject.

@@ -1,14 +1,14 @@
 //! The topic of a subject's status: openings, further kinds, reminders, flapping and recoveries.
+//!
+//! Its one rule is that the last word that people heard is the truth.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Occasion, Settings};
+use super::Settings;
 use crate::domain::{
-    alert::{Alert, Event},
     incident::{Incident, Kind},
     is_default,
     subject::Subject,
-    text,
     time::{Span, Time},
 };
 
@@ -26,31 +26,40 @@ pub struct Topic {
     #[serde(skip_serializing_if = "is_default")]
     told_at: Time,
     #[serde(skip_serializing_if = "is_default")]
-    flapping: bool,
+    pub(super) flapping: bool,
     /// When the last three incidents opened.
     #[serde(skip_serializing_if = "is_default")]
     openings: Vec<Time>,
     /// When an incident last opened or resolved.
     #[serde(skip_serializing_if = "is_default")]
-    changed_at: Time,
+    pub(super) changed_at: Time,
     /// When the last error was told that stood in for a failed run. It does so only once.
     #[serde(skip_serializing_if = "is_default")]
     spoken_for_at: Option<Time>,
     /// The last recovery, until it is told.
     #[serde(skip_serializing_if = "is_default")]
-    recovery: Option<Recovery>,
+    pub(super) recovery: Option<Recovery>,
+    /// When someone acknowledged the flapping. That holds for all its incidents, until it ends.
+    #[serde(skip_serializing_if = "is_default")]
+    flapping_acknowledged_at: Option<Time>,
+    /// The open incident is a logged failure that no other subject's alert covers.
+    #[serde(skip_serializing_if = "is_default")]
+    owns_failure: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Recovery {
-    incident_id: i64,
-    from: Kind,
-    since: Time,
-    seen: String,
+pub(super) struct Recovery {
+    pub incident_id: i64,
+    pub from: Kind,
+    pub since: Time,
+    pub seen: String,
+    /// Nothing was mended: a person said that what was seen is normal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accepted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Say {
+pub(super) enum Say {
     Opened,
     Changed,
     Reminder,
@@ -61,6 +70,10 @@ enum Say {
 impl Topic {
     pub fn believed_unwell(&self) -> bool {
         !self.known.is_empty()
+    }
+
+    pub fn is_flapping(&self) -> bool {
+        self.flapping
     }
 
     /// The latest kind of trouble that people know of.
@@ -75,39 +88,105 @@ impl Topic {
         }
     }
 
-    pub(in crate::domain) fn opened(&mut self, incident: &Incident) {
-        self.changed_at = incident.opened_at;
-        if !incident.trouble.logged {
-            self.openings.drain(..self.openings.len().saturating_sub(2));
-            self.openings.push(incident.opened_at);
+    /// Notes that people have heard of this trouble from a message that this topic did not make, such as a summary of
+    /// several workflows. Its reminders and its recovery then follow as usual.
+    pub fn heard_of(&mut self, kind: Kind, now: Time) {
+        if !self.known.contains(&kind) {
+            self.known.push(kind);
         }
+        self.told_at = now;
+    }
+
+    /// Makes the open logged failure this subject's own to tell. Until then another alert is taken to cover it, as a
+    /// sub-workflow's covers its caller's.
+    pub fn own_failure(&mut self) {
+        self.owns_failure = true;
+    }
+
+    /// As `own_failure`, where an alert about another subject's error went out at `error_told_at`.
+    pub fn share_failure(&mut self, error_told_at: Option<Time>, now: Time) {
+        self.own_failure();
+        if error_told_at > Some(self.told_at) {
+            self.heard_of(Kind::Failed, now);
+        }
+    }
+
+    pub(in crate::domain) fn opened(&mut self, incident: &mut Incident) {
+        self.changed_at = incident.opened_at;
+        self.owns_failure = false;
+        self.openings.drain(..self.openings.len().saturating_sub(2));
+        self.openings.push(incident.opened_at);
+        incident.acknowledged_at = self.flapping_acknowledged_at.filter(|_| self.flapping);
     }
 
     pub(in crate::domain) fn resolved(&mut self, incident: &Incident, seen: String, now: Time) {
         self.changed_at = now;
-        let recovery =
-            Recovery { incident_id: incident.id, from: incident.trouble.kind, since: incident.opened_at, seen };
-        self.recovery = self.believed_unwell().then_some(recovery);
+        let from = incident.trouble.kind;
+        let recovery = Recovery { incident_id: incident.id, from, since: incident.opened_at, seen, accepted: false };
+        // A hold may have kept the failure's error back. Once that is told, this must follow it.
+        self.recovery = (self.believed_unwell() || from == Kind::Failed).then_some(recovery);
     }
 
-    pub(super) fn know_of_failure(&mut self, error_told_at: Option<Time>) {
-        if error_told_at > Some(self.told_at) && !self.believed_unwell() {
-            self.known.push(Kind::Failed);
+    /// Marks the incident that has just resolved as accepted. That is a person's last word, so it ends any flapping.
+    pub(in crate::domain) fn accepted(&mut self) {
+        self.recovery.iter_mut().for_each(|recovery| recovery.accepted = true);
+        self.flapping = false;
+        self.openings.clear();
+    }
+
+    pub(in crate::domain) fn acknowledged(&mut self, now: Time) {
+        if self.flapping {
+            self.flapping_acknowledged_at.get_or_insert(now);
         }
     }
 
+    fn is_acknowledged(&self, subject: &Subject) -> bool {
+        let incident = subject.state.incident.as_ref();
+        self.flapping_acknowledged_at.or(incident.and_then(|incident| incident.acknowledged_at)).is_some()
+    }
+
+    /// Whether repeats of errors that people know of would only be reminders that they do not want.
+    pub(super) fn hushes_repeats(&self, subject: &Subject) -> bool {
+        self.known.contains(&Kind::Failed) && (self.flapping || self.is_acknowledged(subject))
+    }
+
+    /// Lets the last alert about one of the subject's errors stand for a failed run, if it is about the same fault.
+    pub(super) fn let_error_stand_in(&mut self, incident: &Incident, error_told_at: Option<Time>, now: Time) {
+        let Some(at) = error_told_at.filter(|_| error_told_at != self.spoken_for_at) else { return };
+        // A poll can find a failure long after the workflow's error handler has reported it.
+        let is_same_fault = if incident.trouble.logged { at >= self.told_at } else { now - at <= SAME_FAULT };
+        if is_same_fault && incident.trouble.kind == Kind::Failed && !self.known.contains(&Kind::Failed) {
+            self.error_spoke(at, now);
+        }
+    }
+
+    /// Notes an alert about errors that were last seen at `last_seen_at`. Gives the incident that it speaks for.
+    pub(super) fn error_was_told(&mut self, subject: &Subject, last_seen_at: Time, now: Time) -> Option<i64> {
+        let incident_id = match (&subject.state.incident, &self.recovery) {
+            (Some(open), _) if open.trouble.logged => open.id,
+            (Some(open), _) if open.trouble.kind == Kind::Failed && !self.known.contains(&Kind::Failed) => open.id,
+            (None, Some(over)) if over.from == Kind::Failed && last_seen_at <= self.changed_at => over.incident_id,
+            _ => return None,
+        };
+        self.error_spoke(now, now);
+        Some(incident_id)
+    }
+
+    fn error_spoke(&mut self, error_told_at: Time, now: Time) {
+        self.heard_of(Kind::Failed, now);
+        self.spoken_for_at = Some(error_told_at);
+    }
+
     pub(super) fn rewind(&mut self, now: Time) {
-        (self.told_at, self.changed_at) = (self.told_at.min(now), self.changed_at.min(now));
+        self.told_at = self.told_at.min(now);
+        self.changed_at = self.changed_at.min(now);
         self.openings.retain(|opened| *opened <= now);
     }
 
     /// What is to be said next, and when.
     fn next(&self, subject: &Subject, settings: &Settings) -> Option<(Time, Say)> {
         let incident = subject.state.incident.as_deref();
-        let reminder = |say| {
-            let acknowledged = incident.is_some_and(|incident| incident.acknowledged_at.is_some());
-            (!acknowledged).then_some((self.told_at + settings.remind_every, say))
-        };
+        let reminder = |say| (!self.is_acknowledged(subject)).then_some((self.told_at + settings.remind_every, say));
         if self.flapping {
             let steady = (self.changed_at + settings.repeat_after, incident.map_or(Say::Recovered, |_| Say::Changed));
             return Some(reminder(Say::Flapping).filter(|(at, _)| *at < steady.0).unwrap_or(steady));
@@ -118,8 +197,8 @@ impl Topic {
         let third = matches!(self.openings[..], [first, _, last] if last - first <= settings.repeat_after);
         let wait = if subject.rules.depends_on.is_empty() { Span::ZERO } else { PARENT_MAY_FOLLOW };
         match () {
-            _ if trouble.logged => None,
             _ if self.known.contains(&trouble.kind) => reminder(Say::Reminder),
+            _ if trouble.logged && !self.owns_failure => None,
             _ if self.believed_unwell() => Some((self.changed_at, Say::Changed)),
             _ => Some((self.changed_at + wait, if third { Say::Flapping } else { Say::Opened })),
         }
@@ -134,73 +213,29 @@ impl Topic {
         self.tell_at(subject, settings).filter(|_| !self.believed_unwell() && !self.flapping)
     }
 
-    pub(super) fn tell(
-        &mut self,
-        subject: &Subject,
-        error_told_at: Option<Time>,
-        occasion: &Occasion,
-    ) -> Option<Alert> {
-        let Occasion { settings, now, .. } = *occasion;
-        let open = subject.open_kind();
-        let error_spoke = error_told_at.is_some_and(|at| now - at <= SAME_FAULT) && error_told_at != self.spoken_for_at;
-        if open == Some(Kind::Failed) && error_spoke && !self.known.contains(&Kind::Failed) {
-            self.known.push(Kind::Failed);
-            (self.told_at, self.spoken_for_at) = (now, error_told_at);
-        }
-        let say = match self.next(subject, settings).filter(|(at, _)| *at <= now)?.1 {
+    /// What is to be said by `now`.
+    pub(super) fn due(&self, subject: &Subject, settings: &Settings, now: Time) -> Option<Say> {
+        match self.next(subject, settings).filter(|(at, _)| *at <= now)?.1 {
             // It was held back for so long that it has stopped flapping.
             Say::Flapping if now >= self.changed_at + settings.repeat_after => {
-                open.map_or(Say::Recovered, |_| Say::Opened)
+                Some(subject.open_kind().map_or(Say::Recovered, |_| Say::Opened))
             }
-            say => say,
-        };
-        let alert = self.word(say, subject, occasion);
-        self.told_at = now;
-        self.flapping = say == Say::Flapping;
-        self.known.extend(open.filter(|kind| !self.known.contains(kind)));
-        if say == Say::Recovered {
-            (self.known, self.recovery) = (Vec::new(), None);
+            say => Some(say),
         }
-        Some(alert)
     }
 
-    fn word(&self, say: Say, subject: &Subject, occasion: &Occasion) -> Alert {
-        let Occasion { settings, now, letters_waiting, .. } = *occasion;
-        let (name, zone) = (&subject.name, subject.rules.zone(&settings.zone));
-        let incident = subject.state.incident.as_deref();
-        let kind = subject.open_kind().or(self.recovery.as_ref().map(|recovery| recovery.from)).unwrap_or(Kind::Failed);
-        let (event, title) = match say {
-            Say::Opened => (Event::Opened, format!("{name} {}", kind.predicate())),
-            Say::Changed if self.flapping => {
-                (Event::Changed, format!("{name} {}, and has stayed that way", kind.predicate()))
-            }
-            Say::Changed => (Event::Changed, format!("{name} {}", kind.predicate())),
-            Say::Reminder => (Event::Reminder, format!("Reminder: {name} {}", kind.predicate())),
-            Say::Flapping if self.flapping => (Event::Reminder, format!("Reminder: {name} is flapping")),
-            Say::Flapping => (Event::Opened, format!("{name} is flapping")),
-            Say::Recovered => (Event::Resolved, format!("{name} has recovered")),
-        };
-        let mut alert = subject.alert(event, kind.as_str(), title, now);
-        alert.incident_id =
-            incident.map(|open| open.id).or(self.recovery.as_ref().map(|recovery| recovery.incident_id));
-        if let Some(Incident { trouble, opened_at, .. }) = incident {
-            let log: Vec<_> = trouble.log.lines().collect();
-            alert = (alert.field("Expected", &trouble.expected).field("Seen", &trouble.seen))
-                .field("Since", zone.show(*opened_at))
-                .section("", &trouble.notes)
-                .section("End of the log", &log[log.len().saturating_sub(15)..]);
-        } else if let Some(Recovery { from, since, seen, .. }) = &self.recovery {
-            let lasted = (self.changed_at - *since).rough();
-            alert = (alert.field("Seen", seen).field("Since", zone.show(self.changed_at)))
-                .field("Was", format!("{from} for {lasted}, from {}", zone.show(*since)));
+    pub(super) fn said(&mut self, say: Say, subject: &Subject, now: Time) {
+        self.told_at = now;
+        self.flapping = say == Say::Flapping;
+        if let Some(kind) = subject.open_kind() {
+            self.heard_of(kind, now);
         }
-        let flapping = format!(
-            "It keeps failing and recovering. The next alert comes once it has stayed well, or unwell, for {}.",
-            settings.repeat_after
-        );
-        let waiting = format!("{} still waiting.", text::plural(letters_waiting, "dead letter"));
-        alert
-            .section("", (say == Say::Flapping).then_some(flapping))
-            .section("", (letters_waiting > 0).then_some(waiting))
+        if !self.flapping {
+            self.flapping_acknowledged_at = None;
+        }
+        if say == Say::Recovered {
+            self.known.clear();
+            self.recovery = None;
+        }
     }
 }

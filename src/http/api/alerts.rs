@@ -37,6 +37,11 @@ pub async fn acknowledge(State(app): Agent, Named(id): Named<i64>) -> Result<Jso
     Ok(Json(app.store.read().await?.incident(id).await?))
 }
 
+pub async fn accept(State(app): Agent, Named(id): Named<i64>) -> Result<Json<Option<Listed>>> {
+    service::incidents::accept(&app, id).await?;
+    Ok(Json(app.store.read().await?.incident(id).await?))
+}
+
 #[derive(Serialize)]
 pub struct Alert {
     id: i64,

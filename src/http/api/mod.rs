@@ -36,6 +36,7 @@ pub fn router(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/checks/{slug}", get(subjects::check))
         .route("/incidents", get(alerts::incidents))
         .route("/incidents/{id}/ack", post(alerts::acknowledge))
+        .route("/incidents/{id}/accept", post(alerts::accept))
         .route("/alerts", get(alerts::alerts))
         .route("/silences", get(alerts::silences).post(alerts::add_silence))
         .route("/silences/{id}", delete(alerts::remove_silence))

@@ -146,6 +146,16 @@ impl<'a> Ledger<'a> {
         self.entries[slot.0].errors.remove(fingerprint)
     }
 
+    /// The subject that an error belongs to, be it stored or only kept.
+    pub async fn owner_of_error(&mut self, error_id: i64) -> Result<Slot> {
+        let has_it = |entry: &Entry| entry.errors.values().any(|error| error.id == error_id);
+        if let Some(index) = self.entries.iter().position(has_it) {
+            return Ok(Slot(index));
+        }
+        let error = self.tx.error(error_id).await?.ok_or_else(|| Error::no_such("error", error_id))?;
+        self.by_id(error.subject_id).await
+    }
+
     pub fn declare(&mut self, slot: Slot, declared: &Declaration, origin: Origin) {
         let entry = &mut self.entries[slot.0];
         entry.subject.declare(declared, origin, self.now);

@@ -1,6 +1,6 @@
 //! Asking each subject's topics what there is to say, unless something holds it back.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Entry, Ledger, Slot};
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
         subject::Subject,
         telling::{
             Occasion,
+            errors::Untold,
             hold::{Hold, Holds},
         },
         time::Time,
@@ -53,23 +54,31 @@ impl Ledger<'_> {
         if !has_news || self.entries[slot.0].hold.is_some() {
             return Ok(());
         }
-        let mut errors =
-            if due(self[slot].state.told.errors.tell_at) { self.untold_errors(slot).await? } else { Vec::new() };
+        let has_untold = self[slot].state.told.errors.has_untold();
+        let mut errors = if has_untold { self.untold_errors(slot).await? } else { Vec::new() };
+        let error_texts = self.error_texts(slot, &errors).await?;
         // People must not be sent to a letter that has been dealt with since.
         let subject = &mut self.entries[slot.0].subject;
         if !subject.state.told.letters.stalled.is_empty() {
             subject.state.told.letters.stalled.keep_to(&self.tx.stalled_letters(subject.id).await?);
         }
         let Subject { id, state, .. } = &self.entries[slot.0].subject;
-        let recovering = state.incident.is_none() && state.told.status.believed_unwell();
+        let recovering = state.incident.is_none() && (state.told.status.believed_unwell() || has_untold);
         let letters_waiting = if recovering { self.tx.count_waiting(*id).await? } else { 0 };
-        for alert in
-            self[slot].tell(&mut Occasion { settings: &config.alerts, now, errors: &mut errors, letters_waiting })
-        {
+        let was_known = self[slot].state.told.status.believed_unwell();
+        let settings = &config.alerts;
+        let mut occasion = Occasion { settings, now, errors: &mut errors, error_texts: &error_texts, letters_waiting };
+        let alerts = self[slot].tell(&mut occasion);
+        let Subject { id, state, .. } = &self.entries[slot.0].subject;
+        let earlier_error_stands_in = alerts.is_empty() && !was_known && state.told.status.believed_unwell();
+        if let Some(incident) = state.incident.as_ref().filter(|_| earlier_error_stands_in) {
+            self.tx.link_error_alert(*id, incident.id).await?;
+        }
+        for alert in alerts {
             self.post_about(slot, alert);
         }
-        errors.into_iter().filter(|error| error.untold == 0).for_each(|error| self.keep_error(slot, error));
-        Ok(())
+        errors.retain(|error| error.untold == 0);
+        self.mark_told(slot, errors).await
     }
 
     /// Puts an alert about one subject in the outbox, for that subject's route, whatever holds there are.
@@ -92,12 +101,36 @@ impl Ledger<'_> {
     }
 
     /// The commonest first.
-    async fn untold_errors(&mut self, slot: Slot) -> Result<Vec<LoggedError>> {
+    async fn untold_errors(&mut self, slot: Slot) -> Result<Vec<Untold>> {
         let Entry { subject, errors: changed, .. } = &self.entries[slot.0];
+        let changed_ids: HashSet<_> = changed.values().map(|error| error.id).collect();
         let mut errors = self.tx.untold_errors(subject.id).await?;
-        errors.retain(|stored| !changed.contains_key(&stored.fingerprint));
-        errors.extend(changed.values().filter(|error| error.untold > 0).cloned());
-        errors.sort_by_key(|error| (-error.untold, error.id));
+        errors.retain(|stored| !changed_ids.contains(&stored.id));
+        errors.extend(changed.values().filter(|error| error.untold > 0).map(Untold::of));
+        errors.sort_unstable_by_key(|error| (-error.untold, error.id));
         Ok(errors)
+    }
+
+    /// The few among `untold` that an alert may quote.
+    async fn error_texts(&mut self, slot: Slot, untold: &[Untold]) -> Result<HashMap<i64, LoggedError>> {
+        let Entry { subject, errors: changed, .. } = &self.entries[slot.0];
+        let ids = subject.state.told.errors.may_list(untold, &self.config.alerts, self.now);
+        let stored = self.tx.errors_by_id(&ids).await?;
+        let changed = changed.values().filter(|error| ids.contains(&error.id)).cloned();
+        Ok(stored.into_iter().chain(changed).map(|error| (error.id, error)).collect())
+    }
+
+    /// Saves what was told, also in the errors that this transaction has yet to write.
+    async fn mark_told(&mut self, slot: Slot, mut told: Vec<Untold>) -> Result<()> {
+        if told.is_empty() {
+            return Ok(());
+        }
+        told.sort_unstable_by_key(|error| error.id);
+        for error in self.entries[slot.0].errors.values_mut() {
+            if let Ok(index) = told.binary_search_by_key(&error.id, |told| told.id) {
+                told[index].apply_to(error);
+            }
+        }
+        Ok(self.tx.mark_errors_told(&told).await?)
     }
 }

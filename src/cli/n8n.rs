@@ -48,7 +48,7 @@ pub async fn run(context: &Context, Command::Audit { instance: only }: Command) 
             Ok(workflows) => print(&instance.name, &workflows)?,
             Err(why) => {
                 warn!("error: {} is unreachable: {why}", instance.name);
-                instances.push(json!({"name": instance.name, "error": why.0}));
+                instances.push(json!({"name": instance.name, "error": why.why}));
             }
         }
     }

@@ -13,12 +13,15 @@ use crate::{
         text,
         time::{Span, Zone},
     },
-    n8n::{client::Api, workflow::Workflow},
+    n8n::{api::Api, fetch::Cache, workflow::Workflow},
     outbound::Address,
 };
 
 /// An instance is unreachable from the poll after this many have failed in a row.
 const FAILED_POLLS: u32 = 2;
+const EVERY: Span = Span::secs(10);
+/// At the default pace it takes a minute of failed polls, so that a restart of n8n raises no alert.
+const FAILED_POLLS_BY_DEFAULT: u32 = 6;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,6 +54,8 @@ pub struct Instance {
     pub timezone: Option<Zone>,
     ignore: Vec<Pattern>,
     pub tunings: Vec<Tuning>,
+    /// It lives here so that a new configuration starts with none.
+    pub cache: tokio::sync::Mutex<Cache>,
 }
 
 #[derive(Debug)]
@@ -75,19 +80,21 @@ pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec
         let key = format!("n8n.{index}");
         super::at_least_a_second(table.every, &format!("{key}.every"))?;
         let named = |text: &str| text.parse::<Name>().map_err(|why| Invalid::new("name", why).within(&key));
-        let (name, every) = (table.name.map_or_else(|| named("n8n"), Ok)?, table.every.unwrap_or(Span::secs(30)));
+        let name = table.name.map_or_else(|| named("n8n"), Ok)?;
+        let every = table.every.unwrap_or(EVERY);
+        let tolerate = if table.every.is_some() { FAILED_POLLS } else { FAILED_POLLS_BY_DEFAULT };
         let api = Api::new(&table.url, table.editor_url.as_ref(), &table.api_key)
             .map_err(|why| Invalid::new("api_key", why).within(&key))?;
         let tagged = Rules { tags: vec![name.to_string()], ..Rules::default() };
-        let rules = Rules { schedule: Schedule::Every(every), tolerate: FAILED_POLLS, ..tagged.clone() };
+        let rules = Rules { schedule: Schedule::Every(every), tolerate, ..tagged.clone() };
         watched.declare(key.clone(), Declaration { of_type: Type::Check, name: name.clone(), rules })?;
         if let Some(at) = api.key_expires_at() {
             let name = named(&format!("{} API key", text::cut(name.as_str(), MAX_NAME - 8)))?;
             let rules = Rules { expiry: Some(Expiry { at, warn: Span::days(14) }), ..tagged };
             watched.declare(key, Declaration { of_type: Type::Check, name, rules })?;
         }
-        let (timezone, ignore) = (table.timezone, table.ignore);
-        instances.push(Instance { name, api, every, timezone, ignore, tunings: Vec::new() });
+        let Table { timezone, ignore, .. } = table;
+        instances.push(Instance { name, api, every, timezone, ignore, tunings: Vec::new(), cache: Default::default() });
     }
     Ok(instances)
 }

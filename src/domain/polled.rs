@@ -8,7 +8,7 @@ use super::{
     name::Name,
     subject::Subject,
     text,
-    time::{Time, Zone},
+    time::{Span, Time, Zone},
 };
 
 /// The workflow that a monitor watches.
@@ -43,6 +43,43 @@ pub struct Polled {
     /// The last green run that was found to have failed items.
     #[serde(skip_serializing_if = "is_default")]
     pub swallowed: Option<Swallowed>,
+    /// n8n redacted that run's data, so items may fail unseen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_redacted: bool,
+    /// The flaw that was found in its triggers, once n8n has run it all the same.
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs_despite: Option<String>,
+    /// When its polling trigger last failed to read its source, if nothing else is wrong.
+    #[serde(skip_serializing_if = "is_default")]
+    pub poll_failed_at: Option<Time>,
+    /// How many runs its last slot has had. It is 0 after a run that came late, which others may be catching up with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub slot_runs: u32,
+    /// The last slot that fired several times.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeated_slot: Option<RepeatedSlot>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfinished: UnfinishedRuns,
+    /// Set while one of those has taken too long.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stuck: Option<Trouble>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepeatedSlot {
+    pub at: Time,
+    pub runs: u32,
+}
+
+/// A workflow's executions that have not ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnfinishedRuns {
+    pub queued: usize,
+    pub running: usize,
+    pub waiting: usize,
+    /// When the oldest was queued or started.
+    pub oldest_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +111,8 @@ impl Subject {
     pub fn triggered(&mut self, at: Time) {
         let polled = self.polled();
         if polled.triggered_at < Some(at) {
-            (polled.triggered_at, polled.overdue) = (Some(at), false);
+            polled.triggered_at = Some(at);
+            polled.overdue = false;
             let schedule = &self.rules.schedule;
             self.state.monitor.due_at = self.state.monitor.due_at.max(schedule.next(at + schedule.early()));
         }
@@ -94,18 +132,22 @@ impl Subject {
         })
     }
 
-    /// The trouble, if an execution that began at `started` should not still be running at `now`.
-    pub fn outlasted(&self, execution: u64, started: Time, now: Time, zone: &Zone) -> Option<Trouble> {
-        let (limit, zone) = (self.state.monitor.max_runtime(&self.rules), self.rules.zone(zone));
-        (started + limit <= now).then(|| Trouble::stuck(&format!("execution {execution}"), started, limit, zone))
+    /// How long one of its runs may take.
+    pub fn max_runtime(&self) -> Span {
+        self.state.monitor.max_runtime(&self.rules)
     }
 
     /// Whether its open incident is about its trigger, of which the end of a run says nothing.
     pub fn trigger_is_at_fault(&self) -> bool {
         match self.open_kind() {
             Some(Kind::Late) => self.state.polled.as_ref().is_some_and(|polled| polled.overdue),
-            kind => matches!(kind, Some(Kind::Invalid | Kind::Inactive)),
+            _ => self.cannot_run(),
         }
+    }
+
+    /// Whether its open incident says that nothing can start it.
+    pub fn cannot_run(&self) -> bool {
+        matches!(self.open_kind(), Some(Kind::Invalid | Kind::Inactive))
     }
 
     pub fn on_error_resolved(&self, error_id: i64) -> Verdict {

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
+    catalog::Catalog,
     client::{Client, Result},
     history::{self, History},
-    workflow::{Node, OnError, Workflow},
+    node::{Node, OnError},
+    workflow::Workflow,
 };
 use crate::domain::time::{Time, Zone};
 
@@ -52,7 +54,9 @@ pub async fn audit(
     wanted: impl Fn(&Workflow) -> bool,
     now: Time,
 ) -> Result<Vec<Audited>> {
-    let workflows = client.workflows().await?;
+    let mut catalog = Catalog::default();
+    catalog.read(client, &[], now).await?;
+    let workflows = catalog.workflows;
     if let Some(id) = workflows.keys().next() {
         client.may_read_workflow(id).await?;
     }
@@ -61,7 +65,7 @@ pub async fn audit(
         Some(zone) => Some(zone.clone()),
         None => history::learn_zone(client, &history.listed, &workflows).await?,
     };
-    let runs_unpublished = client.is_version_1().await;
+    let runs_unpublished = client.is_version_1().await?;
     let (saves_by_default, mut audited) = (history::shows_successes(&history.listed, &workflows), Vec::new());
     for workflow in workflows.values().filter(|workflow| workflow.active && wanted(workflow)) {
         let (triggers, zone) = (&workflow.triggers, workflow.settings.timezone.as_ref().or(zone.as_ref()));
@@ -140,7 +144,7 @@ fn settings_and_nodes(workflow: &Workflow) -> impl Iterator<Item = Finding> {
     let no_retry = named(|node| {
         node.kind() == "httpRequest" && !node.retry_on_fail && node.on_error != OnError::ContinueErrorOutput
     });
-    let loose = named(|node| node.on_error == OnError::ContinueErrorOutput && !node.has_second_branch);
+    let loose = named(|node| node.has_loose_error_output);
     [
         (workflow.settings.saves_successes == Some(false)).then(|| {
             let fix = "Save successful production executions in its settings, or add the heartbeat node.";

@@ -1,74 +1,44 @@
-//! The requests that flowwatch makes of n8n: GETs, one at a time, each with a bounded reply.
+//! The reads that flowwatch makes of n8n: one at a time, each with a bounded reply.
 
-use std::collections::BTreeMap;
-
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use reqwest::{Method, header::HeaderValue};
+use reqwest::{Method, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
-use url::Url;
 
-use super::{execution::Execution, run_data::RunData, workflow::Workflow};
+use super::{api::Api, execution::Execution, run_data::RunData, workflow::Workflow};
 use crate::{
-    domain::{
-        alert::web_url,
-        json::{Json, word},
-        secret::{Masker, Secret},
-        text,
-        time::{Span, Time},
-    },
-    outbound::{self, Address, Fault, Reply},
+    clock::Clock,
+    domain::{class::backoff, secret::Masker, time::Span},
+    outbound::{Fault, Reply},
 };
 
 const TIMEOUT: Span = Span::secs(30);
-const MAX_PAGE: usize = 64 << 20;
-pub const MAX_RUN_DATA: usize = 16 << 20;
-/// A workflow comes with its nodes twice over, so its pages are shorter.
-const WORKFLOWS_A_PAGE: usize = 100;
+/// Other executions' alerts wait while one is being read, so it gets less time than a list.
+const EXECUTION_TIMEOUT: Span = Span::secs(15);
+const MAX_REPLY: usize = 16 << 20;
+/// A single workflow cannot be asked for in smaller parts.
+const MAX_WORKFLOW: usize = 64 << 20;
 pub(super) const EXECUTIONS_A_PAGE: usize = 250;
-const MAX_PAGES: usize = 400;
+/// A rate limit that asks for no longer than this is waited out, so that the poll goes on from where it is.
+const LONGEST_PAUSE: Span = Span::mins(1);
+/// How often one request waits for a rate limit.
+const MAX_PAUSES: i64 = 3;
 
 /// Why n8n could not be read, in words for an alert.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unreachable(pub String);
+#[error("{why}")]
+pub struct Unreachable {
+    pub why: String,
+    /// How long a rate limit has asked flowwatch to stay away.
+    pub retry_after: Option<Span>,
+}
+
+impl From<String> for Unreachable {
+    fn from(why: String) -> Unreachable {
+        Unreachable { why, retry_after: None }
+    }
+}
 
 pub type Result<T> = std::result::Result<T, Unreachable>;
-
-/// Where an instance is, and its key.
-#[derive(Debug)]
-pub struct Api {
-    root: Secret<Url>,
-    /// With no slash at the end.
-    editor: String,
-    key: Secret<HeaderValue>,
-}
-
-impl Api {
-    pub fn new(url: &Address, editor_url: Option<&Address>, key: &Secret) -> std::result::Result<Api, &'static str> {
-        let key = HeaderValue::try_from(key.0.trim()).ok().filter(|key| !key.is_empty());
-        // n8n's own pages give the address with the API's path on it.
-        let base = |url: &Url| url.path().trim_end_matches('/').trim_end_matches("/api/v1").to_owned();
-        let (mut root, shown) = (url.url().clone(), editor_url.unwrap_or(url).url());
-        root.set_path(&format!("{}/api/v1", base(url.url())));
-        let origin = web_url(shown.as_str()).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        let key = key.ok_or("must be a key from n8n's Settings, n8n API")?;
-        Ok(Api { root: Secret(root), editor: origin + &base(shown), key: Secret(key) })
-    }
-
-    /// A key is a JWT, which says when it expires.
-    pub fn key_expires_at(&self) -> Option<Time> {
-        let claims = URL_SAFE_NO_PAD.decode(self.key.0.to_str().ok()?.split('.').nth(1)?).ok()?;
-        Time::from_unix(word(Json::parse(&text::decode(&claims)).ok()?.get("exp"))?.parse().ok()?)
-    }
-
-    pub fn workflow_url(&self, id: &str) -> String {
-        format!("{}/workflow/{id}", self.editor)
-    }
-
-    pub fn execution_url(&self, execution: &Execution) -> String {
-        format!("{}/executions/{}", self.workflow_url(&execution.workflow_id), execution.id)
-    }
-}
+type Answer = std::result::Result<Reply, Fault>;
 
 #[derive(Clone, Copy)]
 pub struct Client<'a> {
@@ -76,133 +46,201 @@ pub struct Client<'a> {
     pub masker: &'a Masker,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Page<T> {
-    data: Vec<T>,
-    next_cursor: Option<String>,
+pub struct Page<T> {
+    pub data: Vec<T>,
+    pub next_cursor: Option<String>,
+}
+
+pub enum WorkflowPage {
+    Read {
+        page: Page<Workflow>,
+        etag: Option<String>,
+    },
+    /// It is still what the `etag` stood for.
+    Unchanged,
+    /// It has to be asked for with a smaller limit.
+    TooLarge,
+}
+
+/// What asking for one execution by its id shows.
+pub enum LookUp {
+    Found(Execution),
+    /// It is deleted, was not saved, or is of a workflow that the key may not read.
+    Gone,
+    /// This one request failed, which says nothing either way.
+    Refused,
+}
+
+struct Request<'a> {
+    path: &'a [&'a str],
+    query: &'a [(&'a str, &'a str)],
+    timeout: Span,
+    cap: usize,
+    etag: Option<&'a str>,
+}
+
+impl<'a> Request<'a> {
+    fn new(path: &'a [&'a str], query: &'a [(&'a str, &'a str)]) -> Request<'a> {
+        Request { path, query, timeout: TIMEOUT, cap: MAX_REPLY, etag: None }
+    }
 }
 
 impl Client<'_> {
-    async fn get(&self, path: &[&str], query: &[(&str, &str)], cap: usize) -> std::result::Result<Reply, Fault> {
-        let mut url = self.api.root.0.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.extend(path);
+    /// Fails only for a rate limit that outlasts the pauses.
+    async fn get(&self, request: Request<'_>) -> Result<Answer> {
+        let mut pauses = 0;
+        loop {
+            let sent = self.api.send(Method::GET, request.path, request.timeout, request.cap, |builder| {
+                let builder = builder.query(request.query);
+                match request.etag {
+                    Some(etag) => builder.header(header::IF_NONE_MATCH, etag),
+                    None => builder,
+                }
+            });
+            let limited = match sent.await {
+                Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => reply,
+                answer => return Ok(answer),
+            };
+            pauses += 1;
+            let asked_for = limited.retry_after(Clock::system().now());
+            let wait = asked_for.unwrap_or_else(|| backoff(Span::secs(1), pauses, LONGEST_PAUSE));
+            if wait > LONGEST_PAUSE || pauses > MAX_PAUSES {
+                let why = "HTTP 429: n8n or a proxy limits the rate of requests; raise that limit, or every".into();
+                return Err(Unreachable { why, retry_after: Some(wait) });
+            }
+            tokio::time::sleep(wait.duration()).await;
         }
-        outbound::send(Method::GET, &url, TIMEOUT, cap, |request| {
-            request.query(query).header("X-N8N-API-KEY", &self.api.key.0).header("Accept", "application/json")
-        })
-        .await
     }
 
     /// The body of a reply that is what the API sends, or else what is wrong. `scope` is the one that it needs.
-    fn body(&self, reply: std::result::Result<Reply, Fault>, scope: &str) -> Result<Vec<u8>> {
-        let reply = reply.map_err(|fault| Unreachable(self.masker.mask(&fault.to_string())))?;
-        let (status, first) = (reply.status.as_u16(), reply.body.trim_ascii_start().first().copied());
-        Err(Unreachable(match (status, first) {
-            (200, Some(b'{')) if reply.cut => format!("a reply of over {} MiB", MAX_PAGE >> 20),
+    fn body(&self, answer: Answer, scope: &str) -> Result<Vec<u8>> {
+        let reply = answer.map_err(|fault| self.masker.mask(&fault.to_string()))?;
+        let status = reply.status.as_u16();
+        let why: String = match (status, reply.body.trim_ascii_start().first()) {
+            (200, Some(b'{')) if reply.cut => format!("a reply of over {} MiB", reply.body.len() >> 20),
             (200, Some(b'{')) => return Ok(reply.body),
             (401, Some(b'{')) => "HTTP 401: n8n refused the API key, which is wrong, deleted or expired".into(),
             (403, Some(b'{')) => format!("HTTP 403: the API key lacks the scope {scope}"),
-            (300..=399, _) => format!("HTTP {status}, a redirect, such as to a login page or to https; check url"),
+            (300..=399, _) => {
+                format!("HTTP {status}, a redirect, such as to a login page or to https; check url and headers")
+            }
             (..500, Some(b'<')) => format!(
                 "HTTP {status} with a web page in place of n8n's API, such as a login page; \
                  check url, and that a proxy lets /api/v1 through"
             ),
             _ => reply.quote(self.masker),
-        }))
+        };
+        Err(why.into())
     }
 
-    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
-        let unreadable = |error: serde_json::Error| self.masker.head(&error.to_string(), 200);
-        serde_json::from_slice(body)
-            .map_err(|error| Unreachable(format!("a reply that is not n8n's: {}", unreadable(error))))
+    fn parse<T: DeserializeOwned>(&self, answer: Answer, scope: &str) -> Result<T> {
+        serde_json::from_slice(&self.body(answer, scope)?)
+            .map_err(|error| format!("a reply that is not n8n's: {}", self.masker.head(&error.to_string(), 200)).into())
     }
 
-    /// Gives each page to `take`, for as long as it says to go on. A cursor forgets its filters, so each page repeats them.
-    async fn pages<T: DeserializeOwned>(
-        &self,
-        (noun, limit): (&str, usize),
-        filter: Option<(&str, &str)>,
-        mut take: impl FnMut(Vec<T>) -> bool,
-    ) -> Result<()> {
-        let (path, limit, mut cursor) = (format!("{noun}s"), limit.to_string(), None::<String>);
-        for _ in 0..MAX_PAGES {
-            let query = [Some(("limit", limit.as_str())), filter, cursor.as_deref().map(|cursor| ("cursor", cursor))];
-            let reply = self.get(&[&path], &query.into_iter().flatten().collect::<Vec<_>>(), MAX_PAGE).await;
-            let page: Page<T> = self.parse(&self.body(reply, &format!("{noun}:list"))?)?;
-            cursor = page.next_cursor;
-            if !take(page.data) || cursor.is_none() {
-                break;
+    /// One page of the list of workflows, which has the archived ones too.
+    pub async fn workflow_page(&self, limit: usize, cursor: Option<&str>, etag: Option<&str>) -> Result<WorkflowPage> {
+        let cap = if limit == 1 { MAX_WORKFLOW } else { MAX_REPLY };
+        let limit_text = limit.to_string();
+        let mut query = vec![("limit", limit_text.as_str()), ("excludePinnedData", "true")];
+        query.extend(cursor.map(|cursor| ("cursor", cursor)));
+        match self.get(Request { cap, etag, ..Request::new(&["workflows"], &query) }).await? {
+            Ok(reply) if reply.status == StatusCode::NOT_MODIFIED && etag.is_some() => Ok(WorkflowPage::Unchanged),
+            Ok(reply) if reply.cut && limit > 1 => Ok(WorkflowPage::TooLarge),
+            answer => {
+                let etag = answer.as_ref().ok().and_then(|reply| reply.headers.get(header::ETAG)?.to_str().ok());
+                let etag = etag.map(String::from);
+                Ok(WorkflowPage::Read { page: self.parse(answer, "workflow:list")?, etag })
             }
         }
-        Ok(())
     }
 
-    /// By id, archived ones too.
-    pub async fn workflows(&self) -> Result<BTreeMap<String, Workflow>> {
-        let mut all = BTreeMap::new();
-        self.pages(("workflow", WORKFLOWS_A_PAGE), Some(("excludePinnedData", "true")), |page: Vec<Workflow>| {
-            all.extend(page.into_iter().map(|workflow| (workflow.id.clone(), workflow)));
-            true
-        })
-        .await?;
-        Ok(all)
+    async fn get_workflow(&self, id: &str) -> Result<Answer> {
+        let path = ["workflows", id];
+        self.get(Request { cap: MAX_WORKFLOW, ..Request::new(&path, &[("excludePinnedData", "true")]) }).await
     }
 
     /// Nothing, if it is deleted or the key may not read it.
     pub async fn workflow(&self, id: &str) -> Result<Option<Workflow>> {
-        match self.get(&["workflows", id], &[("excludePinnedData", "true")], MAX_PAGE).await {
+        match self.get_workflow(id).await? {
             Ok(reply) if is_refusal(&reply, &[403, 404]) => Ok(None),
-            reply => self.parse(&self.body(reply, "workflow:read")?),
+            answer => self.parse(answer, "workflow:read"),
         }
     }
 
     /// Fails if the key may not read single workflows, which alone say when they were published.
     pub async fn may_read_workflow(&self, id: &str) -> Result<()> {
-        let reply = self.get(&["workflows", id], &[("excludePinnedData", "true")], MAX_PAGE).await;
-        self.body(reply, "workflow:read").map(drop)
+        self.body(self.get_workflow(id).await?, "workflow:read").map(drop)
     }
 
     /// The API names no version, but n8n 1 has no filter for crashes.
-    pub async fn is_version_1(&self) -> bool {
-        let reply = self.get(&["executions"], &[("limit", "1"), ("status", "crashed")], MAX_PAGE).await;
-        reply.is_ok_and(|reply| is_refusal(&reply, &[400]))
+    pub async fn is_version_1(&self) -> Result<bool> {
+        let answer = self.get(Request::new(&["executions"], &[("limit", "1"), ("status", "crashed")])).await?;
+        Ok(answer.is_ok_and(|reply| is_refusal(&reply, &[400])))
     }
 
-    /// Newest id first, in whole pages, until one reaches `down_to` or there are `most`.
-    pub async fn executions(&self, status: Option<&str>, down_to: u64, most: usize) -> Result<Vec<Execution>> {
+    /// Newest id first, in whole pages, until one reaches the id `down_to` or there are `most`.
+    pub async fn executions(&self, filter: &[(&str, &str)], down_to: u64, most: usize) -> Result<Vec<Execution>> {
+        let limit = most.min(EXECUTIONS_A_PAGE).to_string();
         let mut all: Vec<Execution> = Vec::new();
-        self.pages(("execution", EXECUTIONS_A_PAGE), status.map(|status| ("status", status)), |page| {
-            all.extend(page);
-            all.len() < most && all.last().is_some_and(|oldest| oldest.id > down_to)
-        })
-        .await?;
-        Ok(all)
-    }
-
-    /// Nothing, if it is deleted or was not saved.
-    pub async fn execution(&self, id: u64) -> Result<Option<Execution>> {
-        match self.get(&["executions", &id.to_string()], &[], MAX_PAGE).await {
-            Ok(reply) if is_refusal(&reply, &[404]) => Ok(None),
-            reply => self.parse(&self.body(reply, "execution:read")?),
+        let mut cursor: Option<String> = None;
+        loop {
+            // A cursor forgets its filters, so each page repeats them.
+            let mut query = vec![("limit", limit.as_str())];
+            query.extend(filter);
+            query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
+            let answer = self.get(Request::new(&["executions"], &query)).await?;
+            let page: Page<Execution> = self.parse(answer, "execution:list")?;
+            let goes_on = page.data.last().is_some_and(|oldest| oldest.id > down_to);
+            all.extend(page.data);
+            cursor = page.next_cursor;
+            if !goes_on || cursor.is_none() || all.len() >= most {
+                return Ok(all);
+            }
         }
     }
 
-    /// An execution with its data. Nothing if that is gone, too large or more than n8n can load, since one
+    async fn get_execution(&self, id: u64, query: &[(&str, &str)]) -> Result<Answer> {
+        let id = id.to_string();
+        self.get(Request { timeout: EXECUTION_TIMEOUT, ..Request::new(&["executions", &id], query) }).await
+    }
+
+    /// One execution, without its data.
+    pub async fn look_up(&self, id: u64) -> Result<LookUp> {
+        Ok(match self.get_execution(id, &[]).await? {
+            Ok(reply) if is_refusal(&reply, &[404]) => LookUp::Gone,
+            answer => self.parse(answer, "execution:read").map_or(LookUp::Refused, LookUp::Found),
+        })
+    }
+
+    /// An execution with its data. Nothing if that is gone, too large, or refused by n8n or a proxy, since one
     /// such execution must not hold up all the others.
     pub async fn run_data(&self, id: u64) -> Result<Option<String>> {
         for _ in 0..2 {
-            match self.get(&["executions", &id.to_string()], &[("includeData", "true")], MAX_RUN_DATA).await {
-                Ok(reply) if reply.cut || is_refusal(&reply, &[404]) => break,
-                Ok(reply) if !reply.status.is_server_error() => {
-                    return Ok(String::from_utf8(self.body(Ok(reply), "execution:read")?).ok());
-                }
-                // The fault is this execution's only if n8n still answers without the data.
-                _ => drop(self.execution(id).await?),
+            let answer = self.get_execution(id, &[("includeData", "true")]).await?;
+            if answer.as_ref().is_ok_and(|reply| reply.cut || is_refusal(reply, &[404])) {
+                break;
+            }
+            let timed_out = matches!(answer, Err(Fault::TimedOut(_)));
+            if let Ok(body) = self.body(answer, "execution:read") {
+                return Ok(String::from_utf8(body).ok());
+            }
+            self.check_that_others_can_be_read().await?;
+            if timed_out {
+                break;
             }
         }
         Ok(None)
+    }
+
+    /// Asks for an execution that cannot exist. If n8n itself says so, it is up and the key has the scope.
+    async fn check_that_others_can_be_read(&self) -> Result<()> {
+        match self.get_execution(i32::MAX as u64, &[]).await? {
+            Ok(reply) if is_refusal(&reply, &[404]) => Ok(()),
+            answer => self.body(answer, "execution:read").map(drop),
+        }
     }
 
     /// Whether a test in the editor started this sub-workflow's execution, directly or through a few others.
@@ -216,6 +254,11 @@ impl Client<'_> {
         }
         Ok(caller.is_some_and(|by| by.source == "manual"))
     }
+}
+
+/// For a request that the poll can do without: only a rate limit stops it.
+pub(super) fn if_possible<T: Default>(result: Result<T>) -> Result<T> {
+    result.or_else(|fault| if fault.retry_after.is_some() { Err(fault) } else { Ok(T::default()) })
 }
 
 /// While n8n starts it answers 404 in HTML, which says nothing of the thing that was asked for.

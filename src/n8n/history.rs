@@ -1,8 +1,9 @@
 //! What n8n's list of past executions shows at a first look, and from when it can show a dead schedule.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use super::{
+    catalog::Workflows,
     client::{Client, Result},
     execution::{Execution, Mode, Status},
     run_data::RunData,
@@ -33,17 +34,21 @@ pub struct Past {
     pub triggered_at: Option<Time>,
     pub succeeded_at: Option<Time>,
     pub failed_at: Option<Time>,
+    /// When a polling trigger last failed to read its source.
+    pub poll_failed_at: Option<Time>,
 }
 
 impl History {
-    pub async fn fetch(client: &Client<'_>, workflows: &BTreeMap<String, Workflow>, now: Time) -> Result<History> {
-        let running = client.executions(Some("running"), 0, KEPT).await?;
-        let listed = client.executions(None, 0, KEPT).await?;
+    pub async fn fetch(client: &Client<'_>, workflows: &Workflows, now: Time) -> Result<History> {
+        let as_of_now = |all: Vec<Execution>| all.into_iter().map(|each| each.as_of(now)).collect::<Vec<_>>();
+        let running = as_of_now(client.executions(&[("status", "running")], 0, KEPT).await?);
+        let listed = as_of_now(client.executions(&[], 0, KEPT).await?);
         let mut past = HashMap::<String, Past>::new();
-        for each in running.iter().chain(&listed).filter(|each| each.mode != Mode::Manual) {
+        for each in running.iter().chain(&listed).filter(|each| each.mode != Mode::Manual && !each.is_stamped_ahead()) {
             let Some(workflow) = workflows.get(&each.workflow_id) else { continue };
             let past = past.entry(each.workflow_id.clone()).or_default();
             past.triggered_at = past.triggered_at.max(each.triggered_at(&workflow.triggers, now));
+            past.poll_failed_at = past.poll_failed_at.max(each.ended_at().filter(|_| each.is_failed_poll()));
             match each.status {
                 Status::Success => past.succeeded_at = past.succeeded_at.max(each.ended_at()),
                 Status::Error | Status::Crashed => past.failed_at = past.failed_at.max(each.ended_at()),
@@ -84,7 +89,8 @@ impl History {
 /// Waiting and annotated executions outlive pruning, so the oldest that is listed proves nothing.
 /// They show by the jump in ids that pruning leaves after them.
 fn unbroken_since(listed: &[Execution], now: Time) -> Time {
-    let (mut since, mut newer) = (now, None::<u64>);
+    let mut since = now;
+    let mut newer = None::<u64>;
     for (each, at) in listed.iter().filter_map(|each| Some((each, each.began_at()?))) {
         let allowed = if now - at > KEPT_FOR { 1 } else { UNSAVED_IN_A_ROW };
         if newer.replace(each.id).is_some_and(|newer| newer.saturating_sub(each.id) > allowed) {
@@ -98,7 +104,7 @@ fn unbroken_since(listed: &[Execution], now: Time) -> Time {
 }
 
 /// Whether these show that the instance saves successes, which the API does not say.
-pub fn shows_successes(executions: &[Execution], workflows: &BTreeMap<String, Workflow>) -> bool {
+pub fn shows_successes(executions: &[Execution], workflows: &Workflows) -> bool {
     let by_default =
         |id| workflows.get(id).is_some_and(|workflow: &Workflow| workflow.settings.saves_successes.is_none());
     executions
@@ -107,11 +113,7 @@ pub fn shows_successes(executions: &[Execution], workflows: &BTreeMap<String, Wo
 }
 
 /// The instance's zone, from the latest of these that a Schedule Trigger started in it.
-pub async fn learn_zone(
-    client: &Client<'_>,
-    executions: &[Execution],
-    workflows: &BTreeMap<String, Workflow>,
-) -> Result<Option<Zone>> {
+pub async fn learn_zone(client: &Client<'_>, executions: &[Execution], workflows: &Workflows) -> Result<Option<Zone>> {
     let tells = |workflow: &Workflow| workflow.settings.timezone.is_none() && workflow.has("scheduleTrigger");
     let scheduled =
         |each: &&Execution| each.mode == Mode::Trigger && matches!(each.status, Status::Success | Status::Error);

@@ -1,4 +1,4 @@
-//! An execution's data: why it failed, how many items a node gave, and which items failed in a green run.
+//! An execution's data: why it failed, and what each node gave.
 
 use std::collections::BTreeMap;
 
@@ -8,19 +8,19 @@ use serde_json::Value;
 use super::{
     execution::{Execution, Mode, Status},
     failure::{self, Given},
-    workflow::{Node, OnError, Settings},
+    node::{Connections, Node, OnError},
+    workflow::Settings,
 };
 use crate::domain::{
     error::Failure,
     json::{Json, word},
-    letter::{Filing, Payload},
     name::Name,
     secret::Masker,
-    text,
-    time::{Time, Zone},
+    time::{Span, Time, Zone},
 };
 
-pub const UNREAD: &str = "the run's data is missing or over 16 MiB";
+const UNREAD: &str = "the run's data is missing or over 16 MiB";
+pub const REDACTED: &str = "n8n redacts the run's data";
 
 /// Items stay as the text that n8n sent.
 #[derive(Default)]
@@ -28,8 +28,13 @@ pub struct RunData<'a> {
     error: Option<Json<'a>>,
     last_node: Option<String>,
     /// Each pass of each node that ran.
-    passes: BTreeMap<String, Vec<Pass<'a>>>,
-    nodes: Vec<Node>,
+    pub(super) passes: BTreeMap<String, Vec<Pass<'a>>>,
+    pub(super) nodes: Vec<Node>,
+    pub(super) connections: Connections,
+    /// The published version that ran, where n8n names it.
+    pub version_id: Option<String>,
+    /// A policy has emptied its items, and left only the type of each error.
+    is_redacted: bool,
     settings: Settings,
     pub caller: Option<Caller>,
 }
@@ -51,13 +56,17 @@ impl Caller {
     }
 }
 
+/// One time that a node ran. In a loop it has several.
 #[derive(Deserialize)]
-struct Pass<'a> {
-    #[serde(borrow)]
-    error: Option<Json<'a>>,
+#[serde(rename_all = "camelCase")]
+pub(super) struct Pass<'a> {
+    #[serde(borrow, alias = "redactedError")]
+    pub error: Option<Json<'a>>,
     source: Option<Vec<Option<Source>>>,
     #[serde(borrow)]
     data: Option<Outputs<'a>>,
+    /// In milliseconds.
+    pub execution_time: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -68,42 +77,32 @@ struct Outputs<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Source {
-    previous_node: String,
-    previous_node_output: Option<usize>,
-    previous_node_run: Option<usize>,
+pub(super) struct Source {
+    pub previous_node: String,
+    pub previous_node_output: Option<usize>,
+    pub previous_node_run: Option<usize>,
 }
 
 impl<'a> Pass<'a> {
-    fn outputs(&self) -> &[Option<Vec<Json<'a>>>] {
+    /// What fed its first input or, for a tool or a model, what called it.
+    pub fn source(&self) -> Option<&Source> {
+        self.source.iter().flatten().flatten().next()
+    }
+
+    pub fn outputs(&self) -> &[Option<Vec<Json<'a>>>] {
         self.data.as_ref().map_or(&[], |data| &data.main)
     }
 
-    fn output(&self, index: usize) -> &[Json<'a>] {
+    pub fn output(&self, index: usize) -> &[Json<'a>] {
         self.outputs().get(index).and_then(Option::as_deref).unwrap_or_default()
     }
 }
 
-pub struct FailedItem<'a> {
-    node: &'a str,
-    error: Option<Json<'a>>,
-    /// What the node was given. The error item itself can lack the data.
-    input: Option<Json<'a>>,
-}
-
-impl FailedItem<'_> {
-    pub fn filing(&self, masker: &Masker) -> Filing {
-        let cause = failure::cause(self.error, Given { node: Some(self.node.into()), ..Given::default() }, masker);
-        let item_id = word(self.input.and_then(|input| input.get("id"))).map(|id| text::cut(&id, 250));
-        Filing::new(item_id, self.input.map(|input| Payload::new(input.raw())), cause)
-    }
-}
-
-fn read<'a, T: Deserialize<'a> + Default>(json: Option<Json<'a>>) -> T {
+pub(super) fn read<'a, T: Deserialize<'a> + Default>(json: Option<Json<'a>>) -> T {
     json.and_then(|json| serde_json::from_str(json.raw()).ok()).unwrap_or_default()
 }
 
-fn error_of(item: Json) -> Option<Json> {
+pub(super) fn error_of(item: Json) -> Option<Json> {
     let [json, error] = item.members(["json", "error"]);
     json.and_then(|json| json.get("error"))
         .filter(|error| !matches!(error.raw(), "false" | "\"\"" | "0" | "[]" | "{}"))
@@ -113,17 +112,34 @@ fn error_of(item: Json) -> Option<Json> {
 impl<'a> RunData<'a> {
     /// Nothing, if n8n has left the data out.
     pub fn parse(text: &'a str) -> Option<RunData<'a>> {
-        let [data, workflow] = Json::parse(text).ok()?.members(["data", "workflowData"]);
-        let [error, last_node, passes] = data?.get("resultData")?.members(["error", "lastNodeExecuted", "runData"]);
-        let [nodes, settings] = workflow.map(|workflow| workflow.members(["nodes", "settings"])).unwrap_or_default();
-        let settings = Settings::read(&read::<Value>(settings));
-        let caller = data?.get("parentExecution").and_then(Caller::read);
-        Some(RunData { caller, error, last_node: word(last_node), passes: read(passes), nodes: read(nodes), settings })
+        let [data, workflow, version_id] =
+            Json::parse(text).ok()?.members(["data", "workflowData", "workflowVersionId"]);
+        let [result, caller, redaction] = data?.members(["resultData", "parentExecution", "redactionInfo"]);
+        let [error, redacted_error, last_node, passes] =
+            result?.members(["error", "redactedError", "lastNodeExecuted", "runData"]);
+        let [nodes, connections, settings] =
+            workflow.map(|workflow| workflow.members(["nodes", "connections", "settings"])).unwrap_or_default();
+        Some(RunData {
+            error: error.or(redacted_error),
+            last_node: word(last_node),
+            passes: read(passes),
+            nodes: read(nodes),
+            connections: Connections(read(connections)),
+            version_id: word(version_id),
+            is_redacted: read(redaction.and_then(|redaction| redaction.get("isRedacted"))),
+            settings: Settings::read(&read::<Value>(settings)),
+            caller: caller.and_then(Caller::read),
+        })
     }
 
-    /// Whether it shows no node at all, not even the trigger.
-    pub fn is_blank(&self) -> bool {
-        self.passes.is_empty()
+    /// Why its items cannot be read, if they cannot.
+    pub fn unreadable(&self) -> Option<&'static str> {
+        if self.is_redacted { Some(REDACTED) } else { self.passes.is_empty().then_some(UNREAD) }
+    }
+
+    /// The time that its nodes spent working, which leaves out any time for which the run was put aside.
+    pub fn working_time(&self) -> Span {
+        Span(self.passes.values().flatten().filter_map(|pass| pass.execution_time).sum::<f64>() as i64)
     }
 
     /// The zone that a Schedule Trigger names, where the workflow sets none.
@@ -137,8 +153,8 @@ impl<'a> RunData<'a> {
     /// The good items of the node's first output over all its passes: none if it never ran. An error says why
     /// they cannot be counted.
     pub fn count(&self, name: &str) -> Result<usize, &'static str> {
-        if self.is_blank() {
-            return Err(UNREAD);
+        if let Some(why) = self.unreadable() {
+            return Err(why);
         }
         let node = self.nodes.iter().find(|node| node.name == name).ok_or("the workflow has no node of this name")?;
         let is_filler = |items: &[Json]| {
@@ -151,65 +167,7 @@ impl<'a> RunData<'a> {
         Ok(outputs.map(|pass| pass.output(0)).filter(|items| !is_filler(items)).flatten().filter(is_good).count())
     }
 
-    /// The items that failed in nodes which are set to carry on. A report to flowwatch that failed is not the user's item.
-    pub fn failed_items(&self) -> Vec<FailedItem<'_>> {
-        let mut failed = Vec::new();
-        for node in self.nodes.iter().filter(|node| node.on_error != OnError::StopWorkflow && !node.reports()) {
-            for pass in self.passes.get(&node.name).into_iter().flatten() {
-                let (inputs, outputs) = (self.input_of(pass), pass.outputs().len());
-                let item = |error, input: Option<&Json<'a>>| FailedItem {
-                    node: &node.name,
-                    error,
-                    input: input.and_then(|input| input.get("json")),
-                };
-                // A Code node that runs once fails with one item for them all, which is paired with none or with the first.
-                let is_for_all = node.runs_once() && pass.outputs().iter().flatten().flatten().count() == 1;
-                let paired = |output: &Json<'a>| {
-                    let mut of: Vec<_> = match is_for_all {
-                        true => inputs.iter().map(Some).collect(),
-                        false => paired_indexes(*output).into_iter().map(|at| inputs.get(at)).collect(),
-                    };
-                    of.resize(of.len().max(1), None);
-                    let error = error_of(*output);
-                    of.into_iter().map(move |input| item(error, input))
-                };
-                match node.on_error {
-                    _ if pass.error.is_some() => {
-                        failed.extend(inputs.iter().map(|input| item(pass.error, Some(input))))
-                    }
-                    OnError::ContinueErrorOutput if outputs > 1 => {
-                        failed.extend(pass.output(outputs - 1).iter().flat_map(paired))
-                    }
-                    OnError::ContinueRegularOutput => {
-                        // An item that came in with an error failed earlier, and is only passing through.
-                        let is_new = |each: &FailedItem| {
-                            let earlier = each.input.and_then(|input| input.get("error"));
-                            each.error.is_some_and(|error| earlier.is_none_or(|earlier| earlier.raw() != error.raw()))
-                        };
-                        failed.extend(
-                            pass.output(0)
-                                .iter()
-                                .filter(|output| error_of(**output).is_some())
-                                .flat_map(paired)
-                                .filter(is_new),
-                        );
-                    }
-                    _ => {}
-                }
-            }
-        }
-        failed
-    }
-
-    fn input_of(&self, pass: &Pass) -> &[Json<'a>] {
-        let before = |source: &Source| {
-            let pass = self.passes.get(&source.previous_node)?.get(source.previous_node_run.unwrap_or(0))?;
-            Some(pass.output(source.previous_node_output.unwrap_or(0)))
-        };
-        pass.source.iter().flatten().flatten().next().and_then(before).unwrap_or_default()
-    }
-
-    /// The failure of an execution that did not succeed, unless it was stopped by hand.
+    /// The failure of an execution that did not succeed, unless it was stopped by hand or nothing shows a failure.
     pub fn failure(
         &self,
         execution: &Execution,
@@ -221,8 +179,8 @@ impl<'a> RunData<'a> {
         let [reason, name] = self.error.map(|error| error.members(["reason", "name"]).map(word)).unwrap_or_default();
         let by_hand = reason.as_deref() == Some("manual") || name.as_deref() == Some("ManualExecutionCancelledError");
         // n8n 1 leaves no error for either, so only the time can tell a stop by hand from a time-out.
-        let took = execution.stopped_at.zip(execution.started_at).map(|(stopped, started)| stopped - started);
-        let in_time = self.settings.timeout.zip(took).is_some_and(|(limit, took)| took.0 + 500 < limit.0);
+        let in_time =
+            self.settings.timeout.zip(execution.duration()).is_some_and(|(limit, took)| took.0 + 500 < limit.0);
         let message = match (execution.status, self.error) {
             (Status::Canceled, _) if by_hand => return None,
             (Status::Canceled, None) if in_time => return None,
@@ -230,8 +188,12 @@ impl<'a> RunData<'a> {
                 Some("The execution timed out or was stopped")
             }
             (Status::Canceled, None) => Some("The execution timed out, in this node or the one after it"),
+            (Status::Unknown, None) => return None,
             (Status::Crashed, None) => Some("n8n stopped while the workflow was running"),
             (_, None) => Some("The execution failed, and its error could not be read"),
+            (_, Some(error)) if self.is_redacted && !error.has("message") => {
+                Some("The execution failed, and n8n redacts its error")
+            }
             (_, Some(_)) => None,
         };
         let given = Given { node: self.last_node.clone(), message: message.map(String::from), http_status: None };
@@ -251,11 +213,4 @@ impl<'a> RunData<'a> {
             at: execution.ended_at().map_or(now, |at| at.min(now)),
         })
     }
-}
-
-/// Which input items an output came from. `pairedItem` is a number, an object or a list of them.
-fn paired_indexes(item: Json) -> Vec<usize> {
-    let index = |paired: Json| word(paired.get("item").or(Some(paired)))?.parse().ok();
-    let paired = item.get("pairedItem").map(|paired| read::<Option<Vec<Json>>>(Some(paired)).unwrap_or(vec![paired]));
-    paired.into_iter().flatten().filter_map(index).collect()
 }

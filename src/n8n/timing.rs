@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{cron, workflow::Node};
+use super::{cron, node::Node};
 use crate::domain::{
     cron::Cron,
     schedule::Schedule,
@@ -22,8 +22,16 @@ pub struct Triggers {
     /// n8n picks the second, so a run can come most of a minute after its slot.
     pub picks_second: bool,
     has_expression: bool,
-    /// Why n8n cannot start one of them, or stops after one run.
+    /// Why n8n is not expected to start one of them, or to go on after one run. Its schedulers differ in this.
     pub invalid: Option<String>,
+    /// One of them could not be read at all.
+    has_unreadable: bool,
+    /// The names of its triggers, if every one is disabled.
+    all_disabled: Option<String>,
+    /// The longest time between two polls of its polling triggers.
+    pub poll_gap: Option<Span>,
+    /// How many rules and other triggers there are whose runs n8n lists alike.
+    pub sources: usize,
 }
 
 enum Rule {
@@ -34,7 +42,8 @@ enum Rule {
 
 enum Flaw {
     Expression,
-    Invalid(String),
+    /// With what the rule means to a scheduler that does run it, if that is known.
+    Invalid(String, Option<Rule>),
 }
 
 type Read<T> = Result<T, Flaw>;
@@ -42,31 +51,62 @@ type Read<T> = Result<T, Flaw>;
 impl Triggers {
     pub(super) fn of(nodes: &[Node]) -> Triggers {
         let mut triggers = Triggers::default();
-        for node in nodes {
-            for rule in rules_of(node) {
+        for node in nodes.iter().filter(|node| !node.disabled) {
+            let rules = rules_of(node);
+            let fires_by_itself = node.is_trigger() && node.has_no_webhook();
+            triggers.sources += rules.len().max(usize::from(fires_by_itself));
+            triggers.poll_gap = triggers.poll_gap.max(poll_gap(node));
+            for rule in rules {
                 match rule {
-                    Ok(Rule::Calendar(cron, picks_second)) => {
-                        triggers.picks_second |= picks_second;
-                        triggers.calendars.extend((!triggers.calendars.contains(&cron)).then_some(cron));
-                    }
-                    Ok(Rule::Within(gap)) => {
-                        triggers.within = Some(triggers.within.map_or(gap, |other| other.min(gap)))
-                    }
+                    Ok(rule) => triggers.add(rule),
                     Err(Flaw::Expression) => triggers.has_expression = true,
-                    Err(Flaw::Invalid(why)) => triggers.invalid = Some(format!("the node \"{}\" {why}", node.name)),
+                    Err(Flaw::Invalid(why, meaning)) => {
+                        triggers.invalid = Some(format!("the node \"{}\" {why}", node.name));
+                        match meaning {
+                            Some(rule) => triggers.add(rule),
+                            None => triggers.has_unreadable |= node.is_timer(),
+                        }
+                    }
                 }
             }
+        }
+        let all: Vec<_> = nodes.iter().filter(|node| node.is_trigger()).collect();
+        if all.iter().all(|node| node.disabled) {
+            triggers.all_disabled = all.iter().map(|node| format!("\"{}\"", node.name)).reduce(|a, b| a + ", " + &b);
         }
         triggers
     }
 
+    fn add(&mut self, rule: Rule) {
+        match rule {
+            Rule::Calendar(cron, picks_second) => {
+                self.picks_second |= picks_second;
+                if !self.calendars.contains(&cron) {
+                    self.calendars.push(cron);
+                }
+            }
+            Rule::Within(gap) => self.within = Some(self.within.map_or(gap, |other| other.min(gap))),
+        }
+    }
+
+    /// Why nothing can start the workflow, if all its triggers are disabled.
+    pub fn none_enabled(&self) -> Option<String> {
+        self.all_disabled.as_ref().map(|names| format!("it has no enabled trigger (disabled: {names})"))
+    }
+
+    /// Why the workflow is not expected to run although it is active.
+    pub fn flaw(&self) -> Option<String> {
+        self.none_enabled().or_else(|| self.invalid.clone())
+    }
+
     pub fn is_event_driven(&self) -> bool {
-        self.calendars.is_empty() && self.within.is_none() && !self.has_expression
+        self.calendars.is_empty() && self.within.is_none() && !self.has_expression && !self.has_unreadable
     }
 
     /// The schedule in the workflow's `zone`, or why there is one that cannot be known.
     pub fn schedule(&self, zone: Option<&Zone>) -> Result<Schedule, &'static str> {
-        let (mut parts, mut within) = (Vec::new(), self.within);
+        let mut parts = Vec::new();
+        let mut within = self.within;
         match zone {
             Some(zone) => parts.extend(self.calendars.iter().map(|cron| Schedule::Cron(cron.clone(), zone.clone()))),
             None => within = within.into_iter().chain(cron::longest_gap(&self.calendars)).min(),
@@ -74,6 +114,7 @@ impl Triggers {
         parts.extend(within.map(Schedule::Within));
         match parts.len() {
             0 if self.has_expression => Err("its schedule is an expression; give its [[monitor]] every or cron"),
+            0 if self.has_unreadable => Err("its schedule cannot be read; give its [[monitor]] every or cron"),
             0 if !self.calendars.is_empty() => Err("its time zone is not known; set timezone in [[n8n]]"),
             0 | 1 => Ok(parts.pop().unwrap_or_default()),
             _ => Ok(Schedule::Any(parts)),
@@ -90,7 +131,7 @@ impl Triggers {
 
 fn rules_of(node: &Node) -> Vec<Read<Rule>> {
     let raw = node.parameters.as_str();
-    if !matches!(node.kind(), "scheduleTrigger" | "cron" | "interval") && !raw.contains("\"pollTimes\"") {
+    if !node.is_timer() && !raw.contains("\"pollTimes\"") {
         return Vec::new();
     }
     let parameters: Value = serde_json::from_str(raw).unwrap_or_default();
@@ -111,7 +152,7 @@ fn rules_of(node: &Node) -> Vec<Read<Rule>> {
                 .collect();
         }
     };
-    if rules.is_empty() { vec![Err(Flaw::Invalid("has no rule, so it never runs".into()))] } else { rules }
+    if rules.is_empty() { vec![Err(Flaw::Invalid("has no rule, so it never runs".into(), None))] } else { rules }
 }
 
 /// A rule's fields. One that has its default value is left out, and a number may be text.
@@ -140,7 +181,7 @@ impl Fields<'_> {
     fn step(self, key: &str, default: u16, most: Option<i64>) -> Read<i64> {
         match self.number(key, default)? {
             n if n < 1 || most.is_some_and(|most| n > most) => {
-                Err(Flaw::Invalid(format!("has {key} {n}, which is out of range, so n8n cannot start it")))
+                Err(Flaw::Invalid(format!("has {key} {n}, which is out of range, so n8n cannot start it"), None))
             }
             n => Ok(n),
         }
@@ -149,7 +190,8 @@ impl Fields<'_> {
 
 fn line(expression: &str) -> Read<Cron> {
     let refused = || format!("has the cron expression \"{}\", which n8n cannot start", text::cut(expression, 100));
-    cron::read(expression).ok_or_else(|| Flaw::Invalid(refused()))
+    cron::read(expression)
+        .ok_or_else(|| Flaw::Invalid(refused(), expression.parse().ok().map(|cron| Rule::Calendar(cron, false))))
 }
 
 fn to_the_minute(expression: String) -> Read<Rule> {
@@ -181,7 +223,10 @@ fn schedule_rule(rule: Fields, checks_ranges: bool) -> Read<Rule> {
             n @ ..23 => within_hours(n),
             // It can lose a day when the clocks go forward.
             23 => within_hours(23 + 24),
-            n => Err(Flaw::Invalid(format!("runs every {n} hours, which n8n does once and never again; use days"))),
+            n => {
+                let why = format!("runs every {n} hours, which n8n 2's older scheduler does only once; use days");
+                Err(Flaw::Invalid(why, within_hours(n).ok()))
+            }
         },
         "days" => match step("daysInterval", 1, 31)? {
             1 => to_the_minute(format!("{} * * *", time()?)),
@@ -237,11 +282,24 @@ fn cron_item(item: Fields) -> Read<Rule> {
 fn refused_poll(item: Fields) -> Option<Read<Rule>> {
     match cron_item(item) {
         Ok(Rule::Calendar(cron, _)) if cron.spacing() < Span::mins(1) => {
-            Some(Err(Flaw::Invalid("polls more often than once a minute, which n8n refuses".into())))
+            Some(Err(Flaw::Invalid("polls more often than once a minute, which n8n refuses".into(), None)))
         }
-        invalid @ Err(Flaw::Invalid(_)) => Some(invalid),
+        Err(Flaw::Invalid(why, _)) => Some(Err(Flaw::Invalid(why, None))),
         _ => None,
     }
+}
+
+/// The longest time between two polls, for a node that names its times.
+fn poll_gap(node: &Node) -> Option<Span> {
+    if !node.parameters.contains("\"pollTimes\"") {
+        return None;
+    }
+    let parameters: Value = serde_json::from_str(&node.parameters).ok()?;
+    let gap = |item| match cron_item(Fields(item)).ok()? {
+        Rule::Calendar(cron, _) => cron::longest_gap(&[cron]),
+        Rule::Within(gap) => Some(gap),
+    };
+    parameters["pollTimes"]["item"].as_array()?.iter().filter_map(gap).min()
 }
 
 /// The older Interval node is a timer that each restart resets, so one gap can be almost two intervals.

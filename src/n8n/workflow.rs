@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{execution::text_id, timing::Triggers};
+use super::{
+    execution::text_id,
+    node::{Connections, Node, OnError},
+    timing::Triggers,
+};
 use crate::domain::{
-    json::{Json, word},
+    fingerprint,
     name::{MAX_NAME, Name},
     text,
     time::{Span, Time, Zone},
@@ -27,6 +31,19 @@ pub struct Workflow {
     pub nodes: Vec<Node>,
     /// Exact only where the workflow was fetched by its id.
     pub published_at: Option<Time>,
+    pub version: Version,
+    /// When it was first listed as switched off, while it is.
+    pub seen_off_at: Option<Time>,
+}
+
+/// What tells one published version from another.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Version {
+    /// Older versions of n8n give neither this nor the authors.
+    pub id: Option<String>,
+    pub authors: Option<String>,
+    /// A hash of all the nodes and connections.
+    pub hash: String,
 }
 
 /// An absent setting, or `DEFAULT`, is the instance's own, which the API does not show.
@@ -63,75 +80,6 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum OnError {
-    ContinueRegularOutput,
-    ContinueErrorOutput,
-    StopWorkflow,
-}
-
-#[derive(Clone, Debug)]
-pub struct Node {
-    pub name: String,
-    of_type: String,
-    pub type_version: Option<f64>,
-    disabled: bool,
-    pub on_error: OnError,
-    pub retry_on_fail: bool,
-    pub always_output_data: bool,
-    /// As JSON. Dropped once the triggers are read, since they can hold credentials.
-    pub(super) parameters: String,
-    /// Whether anything follows one of its outputs but the first.
-    pub has_second_branch: bool,
-}
-
-/// The editor imports whatever it is given, and one odd node must not hide every workflow.
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Node, D::Error> {
-        let node = Json::deserialize(from)?;
-        let [name, of_type, version, on_error, parameters] =
-            node.members(["name", "type", "typeVersion", "onError", "parameters"]);
-        let flags = node.members(["disabled", "continueOnFail", "retryOnFail", "alwaysOutputData"]);
-        let [disabled, continues, retry_on_fail, always_output_data] =
-            flags.map(|flag| flag.is_some_and(|flag| flag.raw() == "true"));
-        Ok(Node {
-            name: name.map(|name| name.text().into()).unwrap_or_default(),
-            of_type: word(of_type).unwrap_or_default(),
-            type_version: word(version).and_then(|version| version.parse().ok()),
-            disabled,
-            on_error: match word(on_error).as_deref() {
-                Some("continueErrorOutput") => OnError::ContinueErrorOutput,
-                Some("continueRegularOutput") => OnError::ContinueRegularOutput,
-                _ if continues => OnError::ContinueRegularOutput,
-                _ => OnError::StopWorkflow,
-            },
-            retry_on_fail,
-            always_output_data,
-            parameters: parameters.map(|json| json.raw().into()).unwrap_or_default(),
-            has_second_branch: false,
-        })
-    }
-}
-
-impl Node {
-    /// Whether it sends a ping, a run or a key's commit. Only a node in an execution's data can tell.
-    pub fn reports(&self) -> bool {
-        let parameters: Value = serde_json::from_str(&self.parameters).unwrap_or_default();
-        let url = parameters["url"].as_str().unwrap_or_default();
-        url.contains("/ping/") || ["/api/v1/runs", "/api/v1/keys/commit"].iter().any(|path| url.ends_with(path))
-    }
-
-    /// Whether it is a Code node that is given all its items at once. Only a node in an execution's data can tell.
-    pub fn runs_once(&self) -> bool {
-        self.kind() == "code" && !self.parameters.contains("\"runOnceForEachItem\"")
-    }
-
-    /// The name of a built-in node's type.
-    pub fn kind(&self) -> &str {
-        self.of_type.strip_prefix("n8n-nodes-base.").unwrap_or_default()
-    }
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Listed {
@@ -148,7 +96,8 @@ struct Listed {
     nodes: Option<Vec<Node>>,
     #[serde(default)]
     connections: Value,
-    active_version: Option<Version>,
+    version_id: Option<String>,
+    active_version: Option<Published>,
 }
 
 #[derive(Deserialize)]
@@ -158,7 +107,10 @@ struct Tag {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Version {
+struct Published {
+    version_id: Option<String>,
+    #[serde(default)]
+    authors: Value,
     nodes: Vec<Node>,
     #[serde(default)]
     connections: Value,
@@ -169,21 +121,32 @@ struct Version {
 impl TryFrom<Listed> for Workflow {
     type Error = String;
     fn try_from(listed: Listed) -> Result<Workflow, String> {
-        let (mut nodes, connections, published_at) = match listed.active_version {
-            Some(version) => {
-                let events = version.workflow_publish_history.iter().flatten();
-                let times = events.filter_map(|event| Time::read(event.get("createdAt")?.as_str()?, &Zone::UTC));
-                (version.nodes, version.connections, times.max().or(version.created_at))
-            }
-            None => (listed.nodes.unwrap_or_default(), listed.connections, listed.updated_at),
-        };
-        nodes.retain(|node| !node.disabled);
+        let published = listed.active_version.unwrap_or(Published {
+            version_id: listed.version_id,
+            authors: Value::Null,
+            nodes: listed.nodes.unwrap_or_default(),
+            connections: listed.connections,
+            created_at: listed.updated_at,
+            workflow_publish_history: None,
+        });
+        let events = published.workflow_publish_history.iter().flatten();
+        let times = events.filter_map(|event| Time::read(event.get("createdAt")?.as_str()?, &Zone::UTC));
+        let published_at = times.max().or(published.created_at);
+        let mut nodes = published.nodes;
         let triggers = Triggers::of(&nodes);
+        nodes.retain(|node| !node.disabled);
+        let connections = Connections(published.connections);
+        let mut contents = connections.0.to_string();
         for node in &mut nodes {
-            let mut later_outputs = connections[&node.name]["main"].as_array().into_iter().flatten().skip(1);
-            node.has_second_branch = later_outputs.any(|targets| targets.get(0).is_some());
-            node.parameters = String::new();
+            node.cut_down(&connections);
+            contents += &node.name;
+            contents += &node.hash;
         }
+        let version = Version {
+            id: published.version_id,
+            authors: published.authors.as_str().map(|authors| text::cut(authors, 100)),
+            hash: fingerprint::digest(contents),
+        };
         Ok(Workflow {
             name: text::cut(listed.name.trim(), MAX_NAME).parse().or_else(|_| listed.id.parse())?,
             id: listed.id,
@@ -194,6 +157,8 @@ impl TryFrom<Listed> for Workflow {
             triggers,
             nodes,
             published_at,
+            version,
+            seen_off_at: None,
         })
     }
 }
@@ -203,8 +168,13 @@ impl Workflow {
         self.nodes.iter().any(|node| node.kind() == kind)
     }
 
-    /// Whether an item can fail in a run that stays green.
+    /// Whether a run can be put aside, to go on later.
+    pub fn can_wait(&self) -> bool {
+        self.nodes.iter().any(|node| node.can_wait)
+    }
+
+    /// Whether an item or an AI agent's call can fail in a run that stays green.
     pub fn can_swallow(&self) -> bool {
-        self.nodes.iter().any(|node| node.on_error != OnError::StopWorkflow)
+        self.nodes.iter().any(|node| node.on_error != OnError::StopWorkflow || node.is_called_by_ai())
     }
 }

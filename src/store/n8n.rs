@@ -104,6 +104,15 @@ impl Tx {
         Ok(())
     }
 
+    /// Lets go of the execution ids of an instance's failures from before `reset_at`, since n8n is giving those ids
+    /// to other executions. `pages` is how the address of each of its workflows starts.
+    pub async fn forget_execution_ids(&mut self, instance: &str, pages: &str, reset_at: Time) -> Result<()> {
+        let sql = "UPDATE occurrence SET execution = NULL, passes_on = NULL WHERE at < $3
+            AND (subject_id IN (SELECT subject_id FROM n8n_workflow WHERE instance = $1)
+                OR substr(url, 1, length($2)) = $2)";
+        self.execute(sql, args![instance, pages, reset_at]).await.map(drop)
+    }
+
     /// Gives a workflow this subject, in place of any that either had.
     pub async fn link_workflow(&mut self, instance: &str, workflow_id: &str, subject_id: i64) -> Result<()> {
         let unlink = "DELETE FROM n8n_workflow WHERE subject_id = $1 OR (instance = $2 AND workflow_id = $3)";

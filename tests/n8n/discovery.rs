@@ -49,7 +49,7 @@ on_both! {
         n8n.list(2, "w1", "trigger", "success", "09:00:30");
         world.polls(&[]).await;
         n8n.edit("w1", |workflow| workflow["name"] = "CRM import".into());
-        world.polls(&[]).await;
+        world.rereads(&[]).await;
         assert_eq!(world.rids("crm-import").await, ["2"]);
         let pushed = json!({"workflow": {"id": "w2", "name": "Sync"}, "execution": {"id": "3", "error": {"message": "no"}}});
         world.report("errors", pushed).await.ok();
@@ -58,7 +58,7 @@ on_both! {
         assert_eq!(world.list("errors?workflow=sync-w2").await[0]["count"], 1);
         n8n.data().workflows.remove("w1");
         n8n.publish("w4", "CRM import", &[webhook()]);
-        assert_has!(world.polls(&["CRM import is no longer watched"]).await, "deleted");
+        assert_has!(world.rereads(&["CRM import is no longer watched"]).await, "deleted");
         assert_eq!(world.get("monitors/crm-import").await["n8n"]["workflow_id"], "w4");
         world.reload("").await;
         assert!(slugs(&world).await.is_empty() && world.list("checks").await.is_empty());
@@ -76,13 +76,17 @@ async fn switching_off_is_an_incident_and_archiving_or_ignoring_ends_the_watch()
     assert_eq!(slugs(&world).await, ["hook", "sync"]);
     n8n.list(2, "w3", "webhook", "error", "09:00:30");
     n8n.edit("w1", |workflow| workflow["active"] = false.into());
-    world.polls(&["Sync is inactive"]).await;
+    world.rereads(&["Sync is inactive"]).await;
     n8n.edit("w1", |workflow| workflow["active"] = true.into());
     world.polls_at("14:30", &["Sync has recovered"]).await;
     assert_eq!(world.get("monitors/sync").await["due_at"], "2027-01-04T15:00:00Z");
     n8n.edit("w1", |workflow| (workflow["active"], workflow["isArchived"]) = (false.into(), true.into()));
     n8n.edit("w2", |workflow| workflow["tags"] = json!([{"name": "dev"}]));
-    assert_has!(world.polls(&["Sync is no longer watched", "Hook is no longer watched"]).await, "archived", "ignored");
+    assert_has!(
+        world.rereads(&["Sync is no longer watched", "Hook is no longer watched"]).await,
+        "archived",
+        "ignored"
+    );
     world.polls(&[]).await;
 }
 
@@ -92,7 +96,7 @@ async fn a_workflow_that_paging_skips_is_not_taken_for_deleted() {
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
     let empty = crate::support::fake::Answer::new(200, json!({"data": [], "nextCursor": null}));
     n8n.data().meddle = Some(Box::new(move |_, path| path.contains("/workflows?").then(|| empty.clone())));
-    world.polls(&[]).await;
+    world.rereads(&[]).await;
     assert_eq!(slugs(&world).await, ["sync"]);
 }
 
@@ -101,10 +105,10 @@ async fn an_invalid_schedule_is_reported_until_it_is_corrected() {
     let n8n = hourly().await;
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
     n8n.data().workflows.insert("BmNCTIKt3e4FelfJ".into(), sample("n8n/api-workflow-trigger-never-started"));
-    assert_has!(world.polls(&["Bad cron has an invalid schedule"]).await, "\"61 * * * *\"", "Schedule Trigger");
+    assert_has!(world.rereads(&["Bad cron has an invalid schedule"]).await, "\"61 * * * *\"", "Schedule Trigger");
     world.polls(&[]).await;
     n8n.publish("BmNCTIKt3e4FelfJ", "Bad cron", &[cron("1 * * * *")]);
-    world.polls(&["Bad cron has recovered"]).await;
+    world.rereads(&["Bad cron has recovered"]).await;
 }
 
 #[tokio::test]
@@ -164,7 +168,7 @@ async fn what_cannot_be_judged_is_named_once_and_in_every_digest() {
         watch(Sqlite, &n8n, "[[monitor]]\nname = 'Child'\nevery = '9d'\ndepends_on = 'Hourly sync'").await;
     assert_has!(summary, "Unwatched:\nHourly sync: its successes are not saved");
     n8n.publish("w1", "Sync", &[cron("={{ $vars.when }}")]);
-    assert_has!(world.polls(&["Sync is unwatched"]).await, "its schedule is an expression");
+    assert_has!(world.rereads(&["Sync is unwatched"]).await, "its schedule is an expression");
     n8n.list(2, "w1", "trigger", "error", "20:00");
     world.polls_at("23:00", &["Workflow Failed"]).await;
     let monitor = world.get("monitors/hourly-sync").await;
@@ -264,8 +268,8 @@ async fn a_tuning_follows_its_workflow_through_a_rename_and_the_archive() {
     let n8n = hourly().await;
     let (mut world, _) = watch(Sqlite, &n8n, "[[monitor]]\nname = 'Tuned'\nn8n.workflow = 'Sync'").await;
     n8n.edit("w1", |workflow| (workflow["name"], workflow["isArchived"]) = ("Renamed".into(), true.into()));
-    world.polls(&["Tuned is no longer watched"]).await;
+    world.rereads(&["Tuned is no longer watched"]).await;
     n8n.edit("w1", |workflow| workflow["isArchived"] = false.into());
-    world.polls(&[]).await;
+    world.rereads(&[]).await;
     assert_eq!(world.list("monitors").await.iter().map(|monitor| &monitor["name"]).collect::<Vec<_>>(), ["Tuned"]);
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{N8n, at, discovery::hourly, sample, watch, webhook};
-use crate::support::{database::Backend::Sqlite, fake::Answer};
+use crate::support::{database::Backend::Sqlite, fake::Answer, world::World};
 
 on_both! {
     async fn executions_count_once_in_whatever_order_they_end(backend) {
@@ -29,7 +29,8 @@ on_both! {
         assert_eq!(world.rids("sync").await, ["7", "6", "4", "2", "3"]);
         let before = n8n.requests(0).len();
         world.polls(&[]).await;
-        assert_eq!(n8n.requests(before).len(), 3, "nothing is still looked for");
+        let by_id: Vec<_> = n8n.requests(before).into_iter().filter(|path| path.contains("/executions/")).collect();
+        assert!(matches!(&by_id[..], [next] if next.contains("/310")), "nothing is still looked for: {by_id:?}");
     }
 
     async fn a_failure_is_one_alert_by_push_and_by_poll_and_then_a_recovery(backend) {
@@ -45,10 +46,10 @@ on_both! {
         assert_eq!(world.list("errors").await.iter().map(|error| &error["count"]).collect::<Vec<_>>(), [1]);
         n8n.list(900, id, "retry", "success", "09:05:30");
         world.polls(&["Contacts has recovered"]).await;
-        // The error is in its quiet time, so neither it nor its end is news.
+        // People believe that all is well, so the error's return is news although it is in its quiet time.
         n8n.list(901, id, "retry", "error", "09:06:10");
         n8n.list(902, id, "webhook", "success", "09:06:20");
-        world.polls(&[]).await;
+        world.polls(&["Workflow Failed", "Contacts has recovered"]).await;
         assert_eq!(world.list("errors").await[0]["retry_count"], 1);
     }
 }
@@ -64,7 +65,7 @@ async fn a_polled_failure_names_its_node_and_resolving_its_error_ends_the_incide
         "Your request is invalid",
         "Validation failed"
     );
-    world.polls_at("09:30", &[]).await;
+    world.polls_at("09:30", &["Reminder: Sync failed"]).await;
     let error = &world.list("errors").await[0];
     assert_eq!(error["url"], format!("{}/workflow/w1/executions/2", n8n.server.url));
     assert!(!json!(world.setup.slack.accepted()).to_string().contains("ada@example.com"));
@@ -112,7 +113,7 @@ async fn a_parent_joins_the_error_of_its_sub_workflow_which_need_not_be_active()
 }
 
 #[tokio::test]
-async fn a_queued_or_running_run_meets_its_slot_and_only_one_that_never_waited_is_stuck() {
+async fn a_queued_or_running_run_meets_its_slot_and_time_spent_waiting_is_not_held_against_it() {
     let n8n = hourly().await;
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
     n8n.list(2, "w1", "trigger", "waiting", "10:00");
@@ -120,6 +121,7 @@ async fn a_queued_or_running_run_meets_its_slot_and_only_one_that_never_waited_i
     n8n.list(2, "w1", "trigger", "running", "10:00");
     n8n.list(3, "w1", "trigger", "running", "11:00");
     world.polls_at("11:59", &[]).await;
+    n8n.data().executions.remove(&2);
     assert_has!(world.polls(&["Sync is stuck"]).await, "execution 3 started at 2027-01-04 11:00:00");
     n8n.list(3, "w1", "trigger", "success", "11:00");
     n8n.data().executions.get_mut(&3).unwrap()["stoppedAt"] = json!(at("12:00:30"));
@@ -160,7 +162,7 @@ async fn ids_that_start_again_are_followed() {
 }
 
 #[tokio::test]
-async fn an_idle_poll_of_500_workflows_is_seven_requests() {
+async fn an_idle_watch_reads_little() {
     let n8n = N8n::start().await;
     for index in 0..500 {
         n8n.publish(&format!("w{index}"), &format!("Flow {index}"), &[webhook()]);
@@ -168,11 +170,18 @@ async fn an_idle_poll_of_500_workflows_is_seven_requests() {
     for id in 1..=600 {
         n8n.list(id, "w0", "webhook", "success", "08:00");
     }
-    let (mut world, summary) = watch(Sqlite, &n8n, "").await;
-    assert_has!(summary, "and 480 more");
+    let mut world = World::start(Sqlite, &n8n.config("").replace("every = '1m'", "")).await;
+    assert_has!(world.told(&["prod is connected: watching 500 workflows"]).await, "and 480 more");
+    world.pass("30s").await;
     let before = n8n.requests(0).len();
-    world.polls(&[]).await;
-    assert_eq!(n8n.requests(before).len(), 7);
+    world.pass("2m").await;
+    let seen = n8n.server.seen().split_off(before);
+    let count = |path: &str, status| seen.iter().filter(|it| it.path.contains(path) && it.status == status).count();
+    assert_eq!(count("/workflows?", 304), 5, "one reading of the list, of which no page has changed");
+    assert_eq!(count("/executions?limit=10", 200), 12);
+    assert_eq!(count("status=running", 200), 4);
+    assert_eq!(count("/executions/601", 404), 4);
+    assert_eq!(seen.len(), 25);
     assert!(n8n.requests(0).iter().all(|request| !request.contains("includeData")));
 }
 

@@ -87,7 +87,7 @@ async fn a_bounded_sample_finds_swallowed_items_for_the_digest() {
         sample("n8n/execution-continue-error-output")["workflowData"]["nodes"].as_array().unwrap()[1..].to_vec();
     (0..7).for_each(|index| n8n.publish(&format!("s{index}"), &format!("Leaky {index}"), &nodes));
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
-    for (ids, reads) in [(10..24, 5), (30..44, 7), (50..64, 7)] {
+    for (ids, reads) in [(10..24, 10), (24..94, 20), (94..96, 22)] {
         ids.for_each(|id| n8n.replay(id, &format!("s{}", id % 7), "continue-error-output", "09:00:10"));
         world.polls(&[]).await;
         assert_eq!(n8n.requests(0).iter().filter(|request| request.contains("includeData")).count(), reads);
@@ -153,7 +153,7 @@ async fn a_run_whose_failed_items_cannot_be_read_is_told_where_they_were_asked_f
     world.polls(&[]).await;
     n8n.edit("w1", |workflow| workflow["activeVersion"]["nodes"][0]["onError"] = "continueRegularOutput".into());
     n8n.list(3, "w1", "trigger", "success", "09:01:10");
-    assert_has!(world.polls(&["Sync has a wrong count"]).await, "a count of the items that failed", "over 16 MiB");
+    assert_has!(world.rereads(&["Sync has a wrong count"]).await, "a count of the items that failed", "over 16 MiB");
 }
 
 #[tokio::test]
@@ -188,7 +188,7 @@ on_both! {
         let (mut world, _) = watch(backend, &n8n, tuning).await;
         for (id, name) in [(2, "Sync"), (3, "Renamed")] {
             n8n.edit("w1", |workflow| workflow["name"] = name.into());
-            world.pass("1m").await;
+            world.rereads(&[]).await;
             world.report("runs", json!({"monitor": name, "rid": id, "total": 2})).await.ok();
             n8n.list(id, "w1", "trigger", "success", "09:01");
             world.polls(&[]).await;

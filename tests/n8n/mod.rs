@@ -7,6 +7,7 @@ mod items;
 mod lab;
 mod outages;
 mod real;
+mod rules;
 mod schedules;
 mod shipped;
 
@@ -48,6 +49,14 @@ impl World {
     async fn polls(&mut self, titles: &[&str]) -> String {
         self.pass("1m").await;
         self.told(titles).await
+    }
+
+    /// As `polls`, where that poll is one that reads the list of workflows.
+    async fn rereads(&mut self, titles: &[&str]) -> String {
+        for instance in &self.app.config().n8n {
+            instance.cache.lock().await.catalog.read_at = None;
+        }
+        self.polls(titles).await
     }
 
     /// Moves to a time of the first day, where one poll happens in place of all those on the way.

@@ -39,7 +39,7 @@ async fn whatever_answers_in_place_of_the_api_is_named() {
     world.pass("2m").await;
     for (answer, cause) in [
         (Answer::new(401, json!({"message": "Unauthorized"})), "refused the API key"),
-        (Answer::new(403, json!({"message": "Forbidden"})), "lacks the scope workflow:list"),
+        (Answer::new(403, json!({"message": "Forbidden"})), "lacks the scope"),
         (Answer::new(200, "<!DOCTYPE html><title>Sign in</title>"), "such as a login page"),
         (Answer::new(302, "").header("location", "/login"), "a redirect"),
         (Answer::new(200, "n8n is starting up. Please wait"), "n8n is starting up"),
@@ -59,9 +59,9 @@ async fn a_poll_that_is_cut_short_is_carried_on_by_the_next() {
     let (mut world, _) = watch(Sqlite, &n8n, "").await;
     (2..150).for_each(|id| n8n.list(id, "w1", "webhook", "success", "09:00:10"));
     n8n.list(150, "w1", "webhook", "error", "09:00:20");
-    n8n.data().meddle = Some(Box::new(|_, path| path.contains("includeData").then(|| Answer::new(404, "<html>"))));
+    n8n.data().meddle = Some(Box::new(|_, path| path.contains("/executions/").then(|| Answer::new(404, "<html>"))));
     world.polls(&[]).await;
-    assert_eq!(world.rids("sync").await.len(), 100);
+    assert_eq!(world.rids("sync").await.len(), 148);
     n8n.data().meddle = None;
     assert_has!(world.polls(&["Workflow Failed"]).await, "Update contact");
     assert_eq!(world.rids("sync").await.len(), 149);

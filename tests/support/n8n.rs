@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use flowwatch::domain::time::Time;
+use flowwatch::domain::{fingerprint, time::Time};
 use serde_json::{Value, json};
 
 use super::{
@@ -30,6 +30,8 @@ pub fn at(time_of_day: &str) -> Time {
 pub struct Data {
     pub workflows: BTreeMap<String, Value>,
     pub executions: BTreeMap<u64, Value>,
+    /// The statuses that no list shows: `new` in queue mode, and `waiting` in n8n 1.
+    pub unlisted: Vec<&'static str>,
     /// What every request is answered with, while it is set.
     pub outage: Option<Answer>,
     /// Has the first say on each request, and may change the rest.
@@ -103,7 +105,8 @@ fn refusal(status: u16, message: &str) -> Answer {
 }
 
 fn row(execution: &Value) -> Value {
-    let names = ["id", "mode", "status", "startedAt", "stoppedAt", "workflowId"];
+    let names =
+        ["id", "mode", "status", "startedAt", "stoppedAt", "workflowId", "waitTill", "retryOf", "retrySuccessId"];
     names.into_iter().map(|name| (name, execution[name].clone())).collect()
 }
 
@@ -133,12 +136,17 @@ impl Data {
                     version.remove("workflowPublishHistory");
                 }
                 let next = (offset + limit < self.workflows.len()).then(|| (offset + limit).to_string());
-                Answer::new(200, json!({"data": page, "nextCursor": next}))
+                let body = json!({"data": page, "nextCursor": next}).to_string();
+                let etag = format!("W/\"{}\"", fingerprint::digest(&body));
+                let is_unchanged = seen.header("if-none-match") == etag;
+                if is_unchanged { Answer::new(304, "") } else { Answer::new(200, body).header("etag", etag) }
             }
             ["", "api", "v1", "workflows", id] => found(self.workflows.get(id).cloned()),
-            ["", "api", "v1", "executions"] if only(&["limit", "cursor", "status"]) => {
+            ["", "api", "v1", "executions"] if only(&["limit", "cursor", "status", "workflowId"]) => {
                 let wanted = |each: &&Value| {
                     query.get("status").map_or(each["status"] != "running", |it| each["status"] == **it)
+                        && query.get("workflowId").is_none_or(|id| each["workflowId"] == **id)
+                        && !self.unlisted.iter().any(|status| each["status"] == *status)
                 };
                 let older =
                     self.executions.range(..cursor.map_or(u64::MAX, |id| id as u64)).rev().map(|(_, each)| each);

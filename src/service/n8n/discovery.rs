@@ -2,20 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Poll, Stop, keep};
+use super::{Poll, Step, by_workflow, keep};
 use crate::{
     domain::{
-        alert::Event,
-        incident::{Trouble, Verdict},
+        alert::{Alert, Event},
+        incident::Verdict,
         name::{self, Name},
-        polled::Link,
-        rules::Rules,
-        schedule::Schedule,
         subject::{Declaration, Origin, Subject, Type},
         text,
-        time::{Span, Time},
+        time::Time,
     },
-    n8n::{history::History, memory::News, workflow::Workflow},
+    n8n::{fetch::Snapshot, history::History, rules::triggers, workflow::Workflow},
     service::{
         Result,
         ledger::{Ledger, Slot},
@@ -24,62 +21,52 @@ use crate::{
 
 impl Poll<'_> {
     /// Brings the monitors in line with the workflows, and notes which triggers have fired. A first poll has a `history`.
-    pub(super) async fn discover(&mut self, history: Option<History>, news: &News) -> std::result::Result<(), Stop> {
+    pub(super) async fn discover(&mut self, history: Option<&History>, snapshot: &Snapshot) -> Step<()> {
         let unmatched = self.match_tunings();
-        let mut missed_slots = HashMap::new();
-        if let Some(history) = &history {
-            for workflow in self.workflows.values().filter(|workflow| workflow.active && self.may_watch(workflow)) {
-                let rules = self.declaration(workflow).rules;
-                let due =
-                    history.missed_slot(&self.client, workflow, (&rules.schedule, rules.grace()), self.began).await?;
-                missed_slots.extend(due.map(|due| (workflow.id.clone(), due)));
-            }
-        }
+        let missed_slots = match history {
+            Some(history) => self.missed_slots(history).await?,
+            None => HashMap::new(),
+        };
         let mut ledger = Ledger::lead(self.app).await?;
         self.declare_all(&mut ledger).await?;
         self.read_monitors(&mut ledger).await?;
-        if let Some(history) = &history {
+        if let Some(history) = history {
             self.take_history(&mut ledger, history, &missed_slots).await?;
             self.read_monitors(&mut ledger).await?;
         }
-        self.note_triggers(&mut ledger, news).await?;
+        if let Some(reset_at) = snapshot.reset_at {
+            let pages = self.instance.api.workflow_url("");
+            ledger.tx.forget_execution_ids(self.instance.name.slug(), &pages, reset_at).await?;
+        }
+        self.note_triggers(&mut ledger, snapshot).await?;
+        self.note_runs_while_off(&mut ledger, snapshot);
         unmatched.into_iter().for_each(|alert| self.announce(&mut ledger, alert));
         Ok(self.commit(ledger).await?)
     }
 
-    pub(super) fn may_watch(&self, workflow: &Workflow) -> bool {
-        !workflow.archived && (self.tunings.contains_key(&workflow.id) || !self.instance.ignores(workflow))
+    /// For a list of workflows that was read again in the middle of a poll.
+    pub(super) async fn discover_again(&mut self) -> Step<()> {
+        self.tunings.clear();
+        self.discover(None, &Snapshot::default()).await
     }
 
-    /// The schedule that its tuning sets, else its own, or why that cannot be known.
-    pub(super) fn schedule_of(&self, workflow: &Workflow) -> std::result::Result<Schedule, &'static str> {
-        let tuned = self.tunings.get(&workflow.id).map(|tuning| &tuning.monitor.rules.schedule);
-        match tuned.filter(|schedule| **schedule != Schedule::None) {
-            _ if !workflow.active || workflow.triggers.invalid.is_some() => Ok(Schedule::None),
-            Some(schedule) => Ok(schedule.clone()),
-            None => workflow.triggers.schedule(workflow.settings.timezone.as_ref().or(self.zone())),
-        }
+    fn may_watch(&self, workflow: &Workflow) -> bool {
+        !workflow.archived && !self.is_ignored(workflow)
     }
 
     fn declaration(&self, workflow: &Workflow) -> Declaration {
-        let tuned = self.tunings.get(&workflow.id).map(|tuning| &tuning.monitor);
-        let mut rules = tuned.map(|monitor| monitor.rules.clone()).unwrap_or_default();
-        let (instance, workflow_id) = (self.instance.name.clone(), workflow.id.clone());
-        rules.tags.extend(workflow.tags.iter().cloned().chain([instance.to_string()]));
-        rules.tags.sort();
-        rules.tags.dedup();
-        let schedule = self.schedule_of(workflow).unwrap_or_default();
-        let link = Link { url: self.instance.api.workflow_url(&workflow_id), instance, workflow_id };
-        Declaration {
-            of_type: Type::Monitor,
-            name: tuned.map_or(&workflow.name, |monitor| &monitor.name).clone(),
-            rules: Rules {
-                grace: workflow.triggers.grace(&schedule, rules.grace),
-                schedule,
-                n8n: Some(link.into()),
-                ..rules
-            },
+        self.watch(workflow).declaration(&self.instance.name, &self.instance.api)
+    }
+
+    /// The first slot that each workflow has missed for certain, by the workflow's id.
+    async fn missed_slots(&self, history: &History) -> Step<HashMap<String, Time>> {
+        let mut missed = HashMap::new();
+        for workflow in self.workflows.values().filter(|workflow| workflow.active && self.may_watch(workflow)) {
+            let rules = self.declaration(workflow).rules;
+            let due = history.missed_slot(&self.client, workflow, (&rules.schedule, rules.grace()), self.began).await?;
+            missed.extend(due.map(|due| (workflow.id.clone(), due)));
         }
+        Ok(missed)
     }
 
     async fn declare_all(&self, ledger: &mut Ledger<'_>) -> Result<()> {
@@ -130,7 +117,7 @@ impl Poll<'_> {
         spoken_for: &HashSet<i64>,
         claimed: &mut HashSet<String>,
     ) -> Result<Slot> {
-        let (instance, mut slug) = (self.instance.name.slug(), name.slug().to_owned());
+        let mut slug = name.slug().to_owned();
         let holder = loop {
             let holder = ledger.tx.subject(Type::Monitor, &slug).await?;
             let gives_way = |holder: &Subject| match &renamed {
@@ -148,7 +135,7 @@ impl Poll<'_> {
         };
         ledger[slot].slug = slug;
         let subject_id = ledger[slot].id;
-        ledger.tx.link_workflow(instance, &workflow.id, subject_id).await?;
+        ledger.tx.link_workflow(self.instance.name.slug(), &workflow.id, subject_id).await?;
         Ok(slot)
     }
 
@@ -159,28 +146,25 @@ impl Poll<'_> {
         history: &History,
         missed: &HashMap<String, Time>,
     ) -> Result<()> {
-        let (mut lines, mut failing, mut unwatched) = (Vec::new(), Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut failing = Vec::new();
+        let mut unwatched = Vec::new();
         for (workflow, monitor) in self.watched() {
-            let (past, slot) = (history.of(workflow), ledger.admit(monitor.clone()));
-            let subject = &mut ledger[slot];
-            let state = &mut subject.state.monitor;
-            (state.last_run_at, state.last_success_at) = (past.succeeded_at.max(past.failed_at), past.succeeded_at);
-            state.due_at = missed.get(&workflow.id).copied().or(state.due_at);
-            subject.polled().triggered_at = past.triggered_at;
-            subject.polled().unwatched = self.blind_spot(workflow, monitor).map(String::from);
-            match subject.unwatched_because() {
-                Some(why) => unwatched.push(format!("{}: {why}", monitor.name)),
-                None if workflow.triggers.invalid.is_some() => {
-                    lines.push(format!("{}: invalid schedule", monitor.name))
+            let watch = self.watch(workflow);
+            let name = &monitor.name;
+            let slot = ledger.admit(monitor.clone());
+            let monitor = &mut ledger[slot];
+            let failed = triggers::start_from(&watch, monitor, history.of(workflow), missed.get(&workflow.id).copied());
+            match (monitor.unwatched_because(), watch.flaw(monitor)) {
+                (Some(why), _) => unwatched.push(format!("{name}: {why}")),
+                (None, Some(_)) if workflow.triggers.invalid.is_some() => {
+                    lines.push(format!("{name}: invalid schedule"))
                 }
-                None => lines.push(format!("{}: {}", monitor.name, monitor.rules.schedule.describe())),
+                (None, Some(_)) => lines.push(format!("{name}: no enabled trigger")),
+                (None, None) => lines.push(format!("{name}: {}", monitor.rules.schedule.describe())),
             }
-            if let Some(at) =
-                past.failed_at.filter(|at| Some(*at) > past.succeeded_at && !self.hides_successes(workflow))
-            {
-                let seen = format!("its last run failed at {}", self.config.zone().show(at));
-                failing.push(format!("{}: {seen}", monitor.name));
-                let trouble = Trouble { logged: true, ..Trouble::failed(seen) };
+            if let Some(trouble) = failed {
+                failing.push(format!("{name}: {}", trouble.seen));
                 ledger.judge(slot, Verdict::Unwell(trouble)).await?;
             }
         }
@@ -196,32 +180,23 @@ impl Poll<'_> {
     }
 
     /// Lets each run that a trigger started meet its schedule. After an outage, what was missed is named and passed.
-    async fn note_triggers(&mut self, ledger: &mut Ledger<'_>, news: &News) -> Result<()> {
+    async fn note_triggers(&mut self, ledger: &mut Ledger<'_>, snapshot: &Snapshot) -> Result<()> {
         let instance = ledger.tx.subject(Type::Check, self.instance.name.slug()).await?;
         let was_unreachable =
             self.memory.cursor.is_some() && instance.is_some_and(|instance| instance.open_kind().is_some());
-        let mut fired = HashMap::<&str, Vec<Time>>::new();
-        for each in news.ended.iter().chain(&news.unfinished) {
-            let at = self.workflows.get(&each.workflow_id).and_then(|its| each.triggered_at(&its.triggers, self.began));
-            fired.entry(&each.workflow_id).or_default().extend(at);
-        }
+        let mut first_seen = by_workflow(&snapshot.first_seen, |each| &each.workflow_id);
         let mut missed = Vec::new();
         for (workflow, before) in self.watched() {
-            let (mut monitor, mut fired) = (before.clone(), fired.remove(workflow.id.as_str()).unwrap_or_default());
-            let is_judged = monitor.unwatched_because().is_none() && !monitor.trigger_is_at_fault();
-            let second = if workflow.triggers.picks_second { Span::mins(1) } else { Span::ZERO };
-            let mut skipped = None;
-            fired.sort_unstable();
-            for at in fired {
-                let slot_ends = |due: Time| before.rules.schedule.next(due).min(Some(due + before.rules.grace()));
-                skipped = skipped.or(monitor.state.monitor.due_at.filter(|due| Some(at) >= slot_ends(*due)));
+            let watch = self.watch(workflow);
+            let mut monitor = before.clone();
+            let passed = snapshot.passed.iter().filter(|each| each.workflow_id == workflow.id);
+            if let Some(at) = passed.filter_map(|each| each.triggered_at(&workflow.triggers, self.began)).max() {
                 monitor.triggered(at);
             }
-            let skipped = skipped.or(monitor.state.monitor.due_at.filter(|due| *due + second <= self.began));
-            if let Some(due) = skipped.filter(|_| was_unreachable && is_judged) {
-                let line = format!("{} (due {})", monitor.name, before.rules.zone(self.config.zone()).show(due));
-                missed.extend((!self.hides_successes(workflow)).then_some(line));
-                monitor.state.monitor.reschedule(&before.rules, self.began);
+            let own = first_seen.remove(workflow.id.as_str()).unwrap_or_default();
+            let skipped = triggers::note(&watch, &mut monitor, &own);
+            if let Some(due) = skipped.filter(|_| was_unreachable && !before.trigger_is_at_fault()) {
+                missed.extend(triggers::excuse_after_outage(&watch, &mut monitor, due));
             }
             keep(ledger, before, monitor);
         }
@@ -229,8 +204,30 @@ impl Poll<'_> {
         Ok(())
     }
 
-    pub(super) fn watched(&self) -> impl Iterator<Item = (&Workflow, &Subject)> {
-        self.workflows.values().filter_map(|workflow| Some((workflow, self.monitors.get(&workflow.id)?)))
+    /// Says once that a switched-off workflow keeps running.
+    fn note_runs_while_off(&mut self, ledger: &mut Ledger<'_>, snapshot: &Snapshot) {
+        self.memory.told_running.retain(|id| self.workflows.get(id).is_some_and(|workflow| !workflow.active));
+        for execution in &snapshot.first_seen {
+            let Some(workflow) = self.workflows.get(&execution.workflow_id) else { continue };
+            if !triggers::ran_while_off(workflow, execution)
+                || self.is_ignored(workflow)
+                || !self.memory.told_running.insert(workflow.id.clone())
+            {
+                continue;
+            }
+            let monitor = self.monitors.get(&workflow.id);
+            let name = monitor.map_or(workflow.name.as_str(), |monitor| &monitor.name);
+            let notice =
+                Alert::new(Event::Notice, "n8n", format!("{name} is switched off, but still runs"), ledger.now)
+                    .field("Seen", format!("its trigger started execution {}", execution.id))
+                    .section("", ["n8n has kept its trigger. Publish it and unpublish it again, or restart n8n."])
+                    .link("View Execution", Some(&self.instance.api.execution_url(execution)));
+            let notice = Alert { subject: Some(name.into()), ..notice };
+            match monitor.map(|monitor| ledger.admit(monitor.clone())) {
+                Some(slot) => ledger.post_about(slot, notice),
+                None => self.announce(ledger, notice),
+            }
+        }
     }
 }
 

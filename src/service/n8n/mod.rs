@@ -1,12 +1,17 @@
-//! One poll of an n8n instance: fetch, find the workflows, take their executions, and judge what is left.
-//! Each step commits with the instance's memory, so a poll that is cut short is carried on by the next.
+//! One poll of an n8n instance. It fetches a snapshot, hands that to the rules in `n8n::rules`, and stores what they
+//! decide. Each step commits with the instance's memory, so a poll that is cut short is carried on by the next.
 
 mod discovery;
+mod fetching;
 mod judging;
+mod reports;
 mod runs;
 mod tuning;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::{
     App, Error, Result,
@@ -21,26 +26,28 @@ use crate::{
         incident::{Kind, Trouble, Verdict},
         subject::{Origin, Subject},
         text,
-        time::{Span, Time, Zone},
+        time::Time,
     },
     n8n::{
+        catalog::Workflows,
         client::{Client, Unreachable},
-        history::{self, History},
-        memory::{Cursor, MAX_BACKLOG, Memory, News},
+        cursor::Cursor,
+        fetch::{Cache, MAX_BACKLOG, Snapshot},
+        memory::Memory,
+        rules::Watch,
         workflow::Workflow,
     },
     source::Reading,
-    store,
+    store::{self, n8n::Linked},
 };
-
-/// How long until the instance's zone, which a restart of n8n can change, is read from a run again.
-const ZONE_KEEPS: Span = Span::mins(10);
 
 /// What ends a poll early.
 enum Stop {
     Unreachable(Unreachable),
     Own(Error),
 }
+
+type Step<T> = std::result::Result<T, Stop>;
 
 impl From<Unreachable> for Stop {
     fn from(why: Unreachable) -> Stop {
@@ -66,129 +73,129 @@ struct Poll<'a> {
     instance: &'a Instance,
     client: Client<'a>,
     began: Time,
+    /// How often the memory has been saved.
     serial: i64,
     memory: Memory,
     cursor: Cursor,
-    /// By id, as are `tunings` and `monitors`.
-    workflows: BTreeMap<String, Workflow>,
+    workflows: Arc<Workflows>,
+    /// By the workflow's id, as are `monitors`.
     tunings: HashMap<String, &'a Tuning>,
     /// The watched ones, as they were when they were last read.
     monitors: HashMap<String, Subject>,
+    /// Whether it has taken an execution.
+    made_progress: bool,
 }
 
 /// Polls, and gives what that shows of the instance itself.
 pub async fn poll(app: &App, config: &Config, instance: &Instance) -> Result<Reading> {
+    let mut cache = instance.cache.lock().await;
+    let began = app.clock.now();
+    if cache.stay_away.as_ref().is_some_and(|time| time.contains(&began)) {
+        return Ok(Reading { value: active_count(&cache.catalog.workflows), verdict: Verdict::Unchanged });
+    }
     let (serial, memory) = app.store.read().await?.memory_of(instance.name.slug()).await?;
-    let poll = Poll {
+    let mut poll = Poll {
         app,
         config,
         instance,
         client: Client { api: &instance.api, masker: &config.masker },
-        began: app.clock.now(),
+        began,
         serial,
         cursor: memory.cursor.clone().unwrap_or_default(),
         memory,
-        workflows: BTreeMap::new(),
+        workflows: cache.catalog.workflows.clone(),
         tunings: HashMap::new(),
         monitors: HashMap::new(),
+        made_progress: false,
     };
-    match poll.run().await {
-        Ok(reading) => Ok(reading),
-        Err(Stop::Own(error)) => Err(error),
-        Err(Stop::Unreachable(why)) => {
-            let trouble = Trouble::new(Kind::Unreachable, "an answer from n8n's API", why.0);
-            let note = "Its workflows are not judged until it answers again.".to_owned();
-            Ok(Reading { value: Value::Nothing, verdict: Verdict::Unwell(trouble.note(note)) })
-        }
+    let fault = match poll.run(&mut cache).await {
+        Ok(verdict) => return Ok(Reading { value: active_count(&poll.workflows), verdict }),
+        Err(Stop::Own(error)) => return Err(error),
+        Err(Stop::Unreachable(fault)) => fault,
+    };
+    cache.stay_away = fault.retry_after.map(|wait| began..app.clock.now() + wait);
+    if fault.retry_after.is_some() && poll.made_progress {
+        return Ok(Reading { value: active_count(&poll.workflows), verdict: Verdict::Well("n8n answers".into()) });
     }
+    let trouble = Trouble::new(Kind::Unreachable, "an answer from n8n's API", fault.why);
+    let note = "Its workflows are not judged until it answers again.".to_owned();
+    Ok(Reading { value: Value::Nothing, verdict: Verdict::Unwell(trouble.note(note)) })
+}
+
+fn active_count(workflows: &Workflows) -> Value {
+    Value::Whole(workflows.values().filter(|workflow| workflow.active).count() as i64)
 }
 
 impl Poll<'_> {
-    async fn run(mut self) -> std::result::Result<Reading, Stop> {
-        self.fetch_workflows().await?;
-        let history = match self.memory.cursor {
-            Some(_) => None,
-            None => Some(History::fetch(&self.client, &self.workflows, self.began).await?),
-        };
-        if let Some(history) = &history {
-            self.cursor = Cursor::after(&history.listed);
-        }
-        let news = self.cursor.fetch(&self.client).await?;
-        for executions in history.iter().map(|history| &history.listed).chain([&news.ended]) {
-            self.memory.saves_successes |= history::shows_successes(executions, &self.workflows);
-            let is_recent = self.memory.zone_read_at.is_some_and(|at| (at..at + ZONE_KEEPS).contains(&self.began));
-            if self.instance.timezone.is_none()
-                && !is_recent
-                && let Some(zone) = history::learn_zone(&self.client, executions, &self.workflows).await?
-            {
-                (self.memory.zone, self.memory.zone_read_at) = (Some(zone), Some(self.began));
-            }
-        }
-        self.discover(history, &news).await?;
-        self.take_runs(&news.ended).await?;
-        self.finish(&news).await
+    async fn run(&mut self, cache: &mut Cache) -> Step<Verdict> {
+        let (history, snapshot) = self.fetch(cache).await?;
+        self.discover(history.as_ref(), &snapshot).await?;
+        self.take_runs(&snapshot.ended, cache).await?;
+        Ok(self.finish(&snapshot).await?)
     }
 
-    async fn fetch_workflows(&mut self) -> std::result::Result<(), Stop> {
-        self.workflows = self.client.workflows().await?;
-        let linked = self.app.store.read().await?.workflows_of(self.instance.name.slug()).await?;
-        // Pages go by offset, so a change between two can hide a workflow that is still there.
-        for each in linked.into_iter().filter(|each| each.subject.origin == Origin::N8n) {
-            if !self.workflows.contains_key(&each.workflow_id) {
-                let found = self.client.workflow(&each.workflow_id).await?;
-                self.workflows.extend(found.map(|workflow| (each.workflow_id, workflow)));
-            }
-        }
-        Ok(())
-    }
-
-    async fn finish(mut self, news: &News) -> std::result::Result<Reading, Stop> {
+    async fn finish(&mut self, snapshot: &Snapshot) -> Result<Verdict> {
         let mut ledger = Ledger::lead(self.app).await?;
-        self.take_unmatched_reports(&mut ledger, &news.unfinished).await?;
-        self.judge(&mut ledger, &news.unfinished).await?;
-        if news.overflowed {
+        self.take_unmatched_reports(&mut ledger, snapshot).await?;
+        self.judge(&mut ledger, snapshot).await?;
+        if snapshot.overflowed {
             let why = format!("Over {MAX_BACKLOG} ended between two polls. The oldest were passed over.");
             self.announce(&mut ledger, self.notice("has more executions than can be read").section("", [why]));
         }
-        self.cursor.settle();
+        self.cursor.settle(self.began);
         let missed = std::mem::take(&mut self.memory.missed);
         self.commit(ledger).await?;
-        let seen = match missed.len() {
+        Ok(Verdict::Well(match missed.len() {
             0 => "n8n answers, and no scheduled run was missed".into(),
             count => format!(
                 "n8n answers. It does not make up missed runs, so these are judged on their next: {}",
                 text::first_of(missed, 20, count).join(", ")
             ),
-        };
-        let active = self.workflows.values().filter(|workflow| workflow.active).count();
-        Ok(Reading { value: Value::Whole(active as i64), verdict: Verdict::Well(seen) })
+        }))
     }
 
-    /// The zone of the workflows that set none.
-    fn zone(&self) -> Option<&Zone> {
-        self.instance.timezone.as_ref().or(self.memory.zone.as_ref())
+    /// What the rules may know of a workflow.
+    fn watch<'w>(&'w self, workflow: &'w Workflow) -> Watch<'w> {
+        Watch {
+            workflow,
+            tuned: self.tunings.get(&workflow.id).map(|tuning| &tuning.monitor),
+            instance_zone: self.instance.timezone.as_ref().or(self.memory.zone.as_ref()),
+            instance_saves_successes: self.memory.saves_successes,
+            alert_zone: self.config.zone(),
+            masker: &self.config.masker,
+            now: self.began,
+        }
     }
 
-    /// Whether n8n may be keeping the workflow's successes out of its list.
-    fn hides_successes(&self, workflow: &Workflow) -> bool {
-        !workflow.settings.saves_successes.unwrap_or(self.memory.saves_successes)
+    /// Each workflow that has a monitor, with that monitor.
+    fn watched(&self) -> impl Iterator<Item = (&Workflow, &Subject)> {
+        self.workflows.values().filter_map(|workflow| Some((workflow, self.monitors.get(&workflow.id)?)))
+    }
+
+    fn is_ignored(&self, workflow: &Workflow) -> bool {
+        !self.tunings.contains_key(&workflow.id) && self.instance.ignores(workflow)
+    }
+
+    fn set_monitors(&mut self, linked: Vec<Linked>) {
+        let watched = linked.into_iter().filter(|each| each.subject.origin == Origin::N8n);
+        self.monitors = watched.map(|each| (each.workflow_id, each.subject)).collect();
     }
 
     async fn read_monitors(&mut self, ledger: &mut Ledger<'_>) -> Result<()> {
         ledger.flush().await?;
-        let linked = ledger.tx.workflows_of(self.instance.name.slug()).await?.into_iter();
-        let watched: Vec<_> = linked.filter(|each| each.subject.origin == Origin::N8n).collect();
-        let renamed = watched.iter().filter_map(|each| {
+        let linked = ledger.tx.workflows_of(self.instance.name.slug()).await?;
+        let renamed = linked.iter().filter(|each| each.subject.origin == Origin::N8n).filter_map(|each| {
             let slug = self.workflows.get(&each.workflow_id)?.name.slug();
             (slug != each.own_slug).then_some((each.subject.id, slug))
         });
         ledger.tx.name_workflows(&renamed.collect::<Vec<_>>()).await?;
-        self.monitors = watched.into_iter().map(|each| (each.workflow_id, each.subject)).collect();
+        self.set_monitors(linked);
         Ok(())
     }
 
     fn notice(&self, what: &str) -> Alert {
-        let (name, now) = (&self.instance.name, self.app.clock.now());
+        let name = &self.instance.name;
+        let now = self.app.clock.now();
         Alert { subject: Some(name.to_string()), ..Alert::new(Event::Notice, "n8n", format!("{name} {what}"), now) }
     }
 
@@ -208,6 +215,15 @@ impl Poll<'_> {
     }
 }
 
+/// Groups executions, or what holds them, by their workflow's id.
+fn by_workflow<'a, T>(all: impl IntoIterator<Item = &'a T>, id: fn(&T) -> &str) -> HashMap<&'a str, Vec<&'a T>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for each in all {
+        groups.entry(id(each)).or_default().push(each);
+    }
+    groups
+}
+
 /// Stores a subject that was read in this transaction, if it has changed since it was `before`.
 fn keep(ledger: &mut Ledger<'_>, before: &Subject, after: Subject) {
     if *before != after {
@@ -219,7 +235,8 @@ fn keep(ledger: &mut Ledger<'_>, before: &Subject, after: Subject) {
 /// The subject of each failure: by n8n's id for its workflow where a poll has found that, else by its name.
 pub(super) async fn subjects_of(ledger: &mut Ledger<'_>, failures: &[Failure]) -> Result<Vec<Slot>> {
     let ids: BTreeSet<_> = failures.iter().filter_map(|failure| failure.workflow_id.as_deref()).collect();
-    let (mut linked, mut slots) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+    let mut linked = HashMap::<_, Vec<_>>::new();
+    let mut slots = Vec::new();
     for each in ledger.tx.workflows_with_ids(&Vec::from_iter(ids)).await? {
         linked.entry(Some(each.workflow_id)).or_default().push(ledger.admit(each.subject));
     }

@@ -1,0 +1,114 @@
+//! What is kept of an ended execution. Its data is dropped as soon as this has been taken from it.
+
+use super::{
+    execution::{Execution, Status},
+    run_data::{REDACTED, RunData},
+    workflow::Workflow,
+};
+use crate::domain::{
+    counts::Count,
+    error::{self, Failure},
+    letter::Filing,
+    name::Name,
+    run::Outcome,
+    secret::Masker,
+    time::{Span, Time},
+};
+
+/// What the workflow's tuning asks of each green run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted<'a> {
+    /// The node whose items are counted.
+    pub node: Option<&'a str>,
+    /// Whether failed items are counted against a limit.
+    pub failed_count: bool,
+    /// Whether failed items become dead letters.
+    pub letters: bool,
+}
+
+impl Wanted<'_> {
+    pub fn needs_data(self) -> bool {
+        self.node.is_some() || self.failed_count || self.letters
+    }
+}
+
+/// An ended execution, with all that is needed to read its data.
+pub struct Source<'a> {
+    pub execution: &'a Execution,
+    /// Absent if it is deleted.
+    pub workflow: Option<&'a Workflow>,
+    /// The execution's page in n8n's editor.
+    pub url: String,
+    pub wanted: Wanted<'a>,
+    pub masker: &'a Masker,
+    pub now: Time,
+}
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Absent if it counts for nothing.
+    pub outcome: Option<Outcome>,
+    pub failure: Option<Failure>,
+    /// It is green, and its data was read.
+    pub was_read: bool,
+    pub is_redacted: bool,
+    /// Of `expect.node`.
+    pub items: Count,
+    pub failed_items: Count,
+    /// The first failed item's node and error.
+    pub first_failed: Option<String>,
+    pub letters: Vec<Filing>,
+    /// How long it was running, without any time that it spent waiting. Known only if its data was read.
+    pub ran_for: Option<Span>,
+}
+
+impl Reading {
+    /// Of a green run whose data nobody needs.
+    pub fn unread_success() -> Reading {
+        Reading { outcome: Some(Outcome::Success), ..Reading::default() }
+    }
+
+    pub fn of(source: &Source, data: &RunData) -> Reading {
+        match source.execution.status {
+            Status::Success => Reading::of_success(source, data),
+            _ => Reading::of_failure(source, data),
+        }
+    }
+
+    fn of_failure(source: &Source, data: &RunData) -> Reading {
+        let Source { execution, workflow, masker, now, .. } = *source;
+        let by_id = || execution.workflow_id.parse::<Name>().ok();
+        let name = workflow.map(|workflow| workflow.name.clone()).or_else(by_id);
+        let failure = name.and_then(|name| data.failure(execution, &name, source.url.clone(), masker, now));
+        Reading { outcome: failure.as_ref().map(|_| Outcome::Failure), failure, ..Reading::default() }
+    }
+
+    fn of_success(source: &Source, data: &RunData) -> Reading {
+        let Source { execution, workflow, wanted, masker, .. } = *source;
+        let count = |node| data.count(node).map_or_else(|why| Count::Unreadable(why.into()), |n| Count::Read(n as i64));
+        let can_wait = workflow.is_some_and(Workflow::can_wait);
+        let mut reading = Reading {
+            was_read: true,
+            items: wanted.node.map(count).unwrap_or_default(),
+            ran_for: if can_wait { Some(data.working_time()) } else { execution.duration() },
+            ..Reading::unread_success()
+        };
+        if let Some(why) = data.unreadable() {
+            // Items may have failed that nobody would hear of.
+            let can_swallow = workflow.is_some_and(Workflow::can_swallow);
+            if can_swallow && (wanted.failed_count || wanted.letters) {
+                reading.failed_items = Count::Unreadable(why.into());
+            }
+            reading.is_redacted = can_swallow && why == REDACTED;
+            return reading;
+        }
+        let attempts = data.attempts();
+        reading.failed_items = Count::Read(attempts.iter().map(|node| node.failed.len() as i64).sum());
+        let first = attempts.iter().find_map(|node| Some(node.cause(node.failed.first()?, masker)));
+        reading.first_failed = first.map(|cause| error::summary(&cause.node, &cause.message));
+        if wanted.letters {
+            reading.letters = attempts.iter().flat_map(|node| node.filings(masker)).collect();
+        }
+        reading
+    }
+}

@@ -2,8 +2,16 @@
 
 use flowwatch::config::Config;
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
-use crate::support::{database::Backend::Sqlite, setup::Setup, world::World};
+use crate::support::{
+    database::Backend::Sqlite,
+    setup::{INGEST, Setup},
+    world::World,
+};
 
 async fn job(rules: &str) -> World {
     World::start(Sqlite, &format!("[[monitor]]\nname = 'Job'\n{rules}\n")).await
@@ -101,4 +109,96 @@ on_both! {
             world.call(reqwest::Method::DELETE, "monitors/job", "").await.ok();
         }
     }
+}
+
+#[tokio::test]
+async fn a_summary_as_scripts_really_write_it_keeps_its_letters() {
+    let cases = [
+        (r#"{"errors": [{"id": 1, "payload": {"n": NaN, "m": 1.50}}, "x"]}"#, json!({"n": "NaN", "m": 1.5})),
+        (r#"{"errors": [{"id": 1, "payload": [-Infinity]}, "x",],}"#, json!(["-Infinity"])),
+        (
+            r#"{'errors': [{'id': 1, 'payload': {'a': None, 'b': "it's", 'c': 'a "b"'}}, 'x']}"#,
+            json!({"a": null, "b": "it's", "c": "a \"b\""}),
+        ),
+        ("{\"total\": , \"errors\": [{\"id\": 1, \"payload\": \"C:\\dir\nnext\"}, \"x\"]}", json!("C:\\dir\nnext")),
+        ("{\"errors\": [{\"id\": 1, \"payload\": 7}, \"x\"]}\nDone.", json!(7)),
+        (r#"[{"errors": [{"id": 1, "payload": 7}, "x"]}]"#, json!(7)),
+    ];
+    for (summary, payload) in cases {
+        let mut world = job("").await;
+        world.try_ping("job", summary).await.ok();
+        assert_has!(world.told(&["Job has a wrong count"]).await, "failed 2", "2 new dead letters");
+        assert_eq!(world.get("dead-letters/1").await["payload"], payload, "{summary}");
+    }
+}
+
+#[tokio::test]
+async fn a_summary_past_repair_is_a_bad_run_and_its_payloads_reach_no_alert() {
+    for (address, title) in [("job", "Job has a wrong count"), ("job/fail", "Job failed")] {
+        for summary in [
+            r#"{"total": 2, "errors": [{"id": 1, "payload": {"card": "4111-private"}}, {"id": 2, "pay"#,
+            r#"{"total": 2, "errors": [{"error": "a 5" nail", "payload": {"card": "4111-private"}}]}"#,
+        ] {
+            let mut world = job("").await;
+            world.try_ping(address, summary).await.ok();
+            assert!(!world.told(&[title]).await.contains("private"));
+            assert_has!(last_run(&world).await["log"], "The summary is not JSON");
+            assert_eq!(world.get("dead-letters/1").await["payload"], summary);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_status_in_a_body_counts_and_a_log_of_json_lines_is_only_a_log() {
+    let world = job("").await;
+    for (body, outcome) in [
+        (r#"{"status": "down"}"#, "failure"),
+        (r#"{"status": "running"}"#, "success"),
+        ("{\"status\": \"error\", \"errors\": [1]}\n{\"status\": \"ok\"}", "success"),
+    ] {
+        world.try_ping("job", body).await.ok();
+        let run = last_run(&world).await;
+        assert_eq!([&run["outcome"], &run["failed"], &run["log"]], [&json!(outcome), &json!(null), &json!(body)]);
+    }
+}
+
+#[tokio::test]
+async fn a_log_of_any_size_keeps_its_signal_and_is_searched_whole() {
+    for max_body in ["1KiB", "16MiB"] {
+        let mut world = job(&format!("fail_on = 'ERROR'\n[server]\nmax_body = '{max_body}'")).await;
+        let filler = "a line of log\n".repeat(40_000);
+        world.try_ping("job/1", format!("{filler}the last words")).await.ok();
+        assert_has!(world.told(&["Job failed"]).await, "exit status 1", "the last words");
+        assert_eq!(last_run(&world).await["log"].as_str().unwrap().len(), 100_000);
+        world.try_ping("job", filler.clone()).await.ok();
+        world.told(&["Job has recovered"]).await;
+        world.try_ping("job", format!("{filler}ERROR in the middle\n{filler}")).await.ok();
+        assert_has!(world.told(&["Job failed"]).await, "ERROR in the middle");
+    }
+}
+
+#[tokio::test]
+async fn a_summary_over_the_limit_is_refused_and_is_still_a_bad_run() {
+    let mut world = job("[server]\nmax_body = '1KiB'").await;
+    let summary = json!({"errors": [{"payload": "private ".repeat(50_000)}]});
+    let reply = world.try_ping("job", summary.to_string()).await;
+    assert_eq!(reply.status, 413);
+    assert_has!(reply.text, "server.max_body", "The run is recorded");
+    assert!(!world.told(&["Job has a wrong count"]).await.contains("private"));
+}
+
+#[tokio::test]
+async fn a_failure_whose_body_breaks_off_is_recorded_and_a_success_is_not() {
+    let world = job("").await;
+    for (ending, answer) in [("0", "400 Bad Request"), ("3", "200 OK")] {
+        let mut stream = TcpStream::connect(world.url.trim_start_matches("http://")).await.unwrap();
+        let request = format!("POST /ping/{INGEST}/job/{ending} HTTP/1.1\r\nContent-Length: 100\r\n\r\nhalf");
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.shutdown().await.unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.unwrap();
+        assert_has!(reply, answer);
+    }
+    let runs = world.list("monitors/job/runs").await;
+    assert_eq!((runs.len(), &runs[0]["log"]), (1, &json!("half")));
 }

@@ -50,14 +50,25 @@ async fn each_address_gets_healthchecks_answer() {
 }
 
 #[tokio::test]
-async fn a_chats_link_previewer_records_nothing() {
+async fn a_crawler_or_link_previewer_records_nothing_and_a_job_called_bot_does() {
     let world = World::start(Sqlite, JOB).await;
-    for agent in
-        ["Slackbot-LinkExpanding 1.0", "Mozilla/5.0 (compatible; Discordbot/2.0)", "TelegramBot (like TwitterBot)"]
-    {
-        Reply::of(world.request(Method::GET, &format!("/ping/{INGEST}/my-job")).header("user-agent", agent)).await.ok();
+    let cases = [
+        ("Slackbot-LinkExpanding 1.0", false),
+        ("Mozilla/5.0 (compatible; Discordbot/2.0)", false),
+        ("TelegramBot (like TwitterBot)", false),
+        ("Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)", false),
+        ("Mozilla/5.0 (compatible; NewCrawler/1.0; +https://example.com/about)", false),
+        ("facebookexternalhit/1.1", false),
+        ("certbot/2.9", true),
+        ("backup-bot/1.0 (+https://example.com)", true),
+        ("Mozilla/5.0 (compatible; Google-Apps-Script; beanserver; +https://script.google.com; id: abot)", true),
+    ];
+    for (agent, is_recorded) in cases {
+        let before = world.list("monitors/my-job/runs").await.len();
+        let request = world.request(Method::GET, &format!("/ping/{INGEST}/my-job/fail"));
+        Reply::of(request.header("user-agent", agent)).await.ok();
+        assert_eq!(world.list("monitors/my-job/runs").await.len() > before, is_recorded, "{agent}");
     }
-    assert_eq!(world.status("monitors/my-job").await, "new");
 }
 
 #[tokio::test]

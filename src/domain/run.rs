@@ -63,6 +63,17 @@ impl Report {
         }
     }
 
+    /// Whether it is the end of a run that went wrong, as far as that shows without the monitor's rules.
+    pub fn shows_failure(&self) -> bool {
+        let Signal::End(outcome) = self.signal else { return false };
+        let failed = &self.counts.failed;
+        outcome == Outcome::Failure
+            || self.stated_failure.is_some()
+            || self.failing_line.is_some()
+            || failed.number() > Some(0)
+            || failed.may_hide_failures()
+    }
+
     /// Whether this end only says again what `earlier` has on record. One that leaves counts out does, so a
     /// wrapper's bare success cannot undo the failed items that its job has reported.
     pub fn repeats(&self, outcome: Outcome, earlier: &Run) -> bool {

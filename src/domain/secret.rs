@@ -1,15 +1,20 @@
 //! Settings that must never be shown, and the masking of secrets inside other text.
 
+mod prose;
+
 use std::{fmt, sync::LazyLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use regex::{Captures, Regex};
+use regex::Regex;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::{pattern, text};
 
 const MASK: &str = "[masked]";
+/// Words that are let stand are searched again, so their length bounds the time that masking takes.
+const LONGEST_PROSE: usize = 500;
 
 /// A value that has no `Display`, no `Serialize` and a blank `Debug`.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
@@ -61,6 +66,52 @@ static LOOKS_SECRET: LazyLock<[Regex; 2]> = LazyLock::new(|| {
 /// A terminal's colour codes, which can stand between a label and its secret.
 static COLOURS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
 
+/// Masks each secret that `forms` finds, unless it is ordinary words or `wanted` declines its label and itself.
+fn mask_forms(forms: &Regex, text: &str, wanted: impl Fn(&str, &str) -> bool) -> String {
+    let mut masked = String::with_capacity(text.len());
+    let mut copied = 0;
+    let mut from = 0;
+    while let Some(found) = forms.captures_at(text, from) {
+        let whole = found.get_match();
+        let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
+        let label = &text[whole.start()..secret.start()];
+        let is_prose = secret.len() <= LONGEST_PROSE && prose::is_prose(label, &text[secret.start()..]);
+        if is_prose || !wanted(label, secret.as_str()) {
+            // A real secret may stand further on in the same words.
+            from = if label.is_empty() { whole.end() } else { secret.start() };
+            continue;
+        }
+        masked.extend([&text[copied..secret.start()], MASK]);
+        copied = secret.end();
+        from = whole.end();
+    }
+    masked + &text[copied..]
+}
+
+/// A name without what is plainly a secret in it, if it has any. Names are often labels such as "Token: HubSpot",
+/// so after a mere label it takes a digit to make a secret.
+pub fn mask_in_name(name: &str, max: usize) -> Option<String> {
+    // Every ping has a name, and most are too short to be worth the search.
+    if name.len() < 15 && !name.contains([':', '=']) {
+        return None;
+    }
+    let is_secret = |label: &str, secret: &str| {
+        let is_certain = label.is_empty() || label.contains(['/', '=']);
+        let is_random = |word: &str| word.len() >= Masker::SHORTEST && word.contains(|c: char| c.is_ascii_digit());
+        !secret.starts_with('[') && (is_certain || secret.split(' ').any(is_random))
+    };
+    let masked = LOOKS_SECRET.iter().fold(name.to_owned(), |text, forms| mask_forms(forms, &text, is_secret));
+    marked(name, &masked, max)
+}
+
+/// A `masked` name ends in a few digits of the whole name's hash, so names that differ only in the secret stay apart.
+fn marked(name: &str, masked: &str, max: usize) -> Option<String> {
+    (masked != name).then(|| {
+        let hash = Sha256::digest(name.to_lowercase());
+        format!("{} #{:02x}{:02x}{:02x}", text::cut(masked, max - 8), hash[0], hash[1], hash[2])
+    })
+}
+
 /// Masks flowwatch's own secrets, and whatever looks like a password or token, in text from outside.
 #[derive(Clone, Debug, Default)]
 pub struct Masker {
@@ -94,14 +145,21 @@ impl Masker {
         if text.is_empty() {
             return String::new();
         }
-        let without_secret = |found: &Captures| {
-            let whole = found.get_match();
-            let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
-            let (before, after) = (secret.start() - whole.start(), secret.end() - whole.start());
-            format!("{}{MASK}{}", &whole.as_str()[..before], &whole.as_str()[after..])
-        };
         let text = self.mask_own(&COLOURS.replace_all(text, ""));
-        LOOKS_SECRET.iter().fold(text, |text, forms| forms.replace_all(&text, without_secret).into_owned())
+        LOOKS_SECRET.iter().fold(text, |text, forms| mask_forms(forms, &text, |_, _| true))
+    }
+
+    /// A name without flowwatch's own secrets, if it has any. A password that is a plain word, such as `postgres`,
+    /// is let stand, or the monitor `postgres-backup` would change its name with it.
+    pub fn mask_own_in_name(&self, name: &str, max: usize) -> Option<String> {
+        self.finder.0.as_ref()?.find(name)?;
+        let is_word = |secret: &str| secret.len() < 16 && secret.chars().all(char::is_alphabetic);
+        let mut masked = String::new();
+        self.finder.0.as_ref()?.replace_all_with(name, &mut masked, |_, secret, out| {
+            out.push_str(if is_word(secret) { secret } else { MASK });
+            true
+        });
+        marked(name, &masked, max)
     }
 
     fn mask_own(&self, text: &str) -> String {

@@ -1,14 +1,19 @@
 //! Reading a request's body, within limits on its size, its time, and the memory that all bodies share.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, Bytes, HttpBody},
     extract::{FromRequest, Request},
     http::StatusCode,
 };
 use bytesize::ByteSize;
 use http_body_util::BodyExt;
+use regex::bytes::Regex;
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -28,11 +33,20 @@ use crate::{
 };
 
 /// Bodies up to this size never wait, so that large ones cannot keep ordinary pings out.
-const SMALL: usize = 16 * 1024;
+pub const SMALL: usize = 16 * 1024;
 /// Bodies up to this size, such as a run's log, have a budget of their own for the same reason.
 const MEDIUM: usize = 256 * 1024;
 static MEDIUM_BODIES: Budget = Budget::new(16, "bodies over 16 KiB");
 static LARGE_BODIES: Budget = Budget::new(24, "bodies over 256 KiB");
+/// How long a body waits for memory. It is less than `TIME_TO_SEND`, so that the refusal names the right cause.
+const WAIT_FOR_MEMORY: Duration = Duration::from_secs(25);
+
+/// Batches are parsed and written one at a time, so that an ordinary ping never has more than one ahead of it.
+static TURN: Semaphore = Semaphore::const_new(1);
+const BATCH_ROUTES: [&str; 6] = ["/errors", "/dead-letters", "/import", "/claim", "/commit", "/release"];
+/// A list of objects, or a summary that has `errors`.
+static BATCH: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?-u)^\W{0,16}?\[\s*\{|["']errors["']\s*:\s*\["#).expect("the pattern is valid"));
 
 /// The memory that the bodies of one size share.
 struct Budget {
@@ -47,50 +61,79 @@ impl Budget {
     }
 
     async fn share(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
-        let share = timeout(Duration::from_secs(3), self.free.acquire_many(bytes.min(self.mib << 20) as u32)).await;
+        let share = timeout(WAIT_FOR_MEMORY, self.free.acquire_many(bytes.min(self.mib << 20) as u32)).await;
         let full = || format!("at most {} MiB of {} at once", self.mib, self.of);
         share.ok().and_then(|share| share.ok()).ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, full()))
     }
 }
 
-/// A body, which keeps its share of memory until the request has been answered.
+pub fn too_slow() -> Problem {
+    Problem::new(StatusCode::REQUEST_TIMEOUT, "the body was not sent within 30s")
+}
+
+pub async fn next_piece(body: &mut Body) -> Result<Option<Bytes>> {
+    let frame = body.frame().await.transpose().map_err(|_| Problem::bad_request("the body ended early"))?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+}
+
+/// A body, which keeps its share of memory, and its turn, until the request has been answered.
 #[derive(Default)]
 pub struct Received {
     pub bytes: Vec<u8>,
-    _share: Option<SemaphorePermit<'static>>,
+    share: Option<SemaphorePermit<'static>>,
+    /// How many bytes the share is good for.
+    room: usize,
+    turn: Option<SemaphorePermit<'static>>,
 }
 
 impl Received {
-    pub async fn read(body: Body, max: ByteSize) -> Result<Received> {
-        if body.is_end_stream() {
-            return Ok(Received::default());
-        }
-        let too_slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body was not sent within 30s");
-        timeout(TIME_TO_SEND, Received::collect(body, max)).await.map_err(too_slow)?
+    pub async fn read(mut body: Body, max: ByteSize) -> Result<Received> {
+        let mut received = Received::default();
+        received.fill(&mut body, max).await?;
+        Ok(received)
     }
 
-    async fn collect(mut body: Body, max: ByteSize) -> Result<Received> {
-        let (mut received, declared) = (Received::default(), body.size_hint().exact());
-        let mut room = SMALL;
+    /// Reads the whole body. After an error, `bytes` has what was read and `body` the rest.
+    pub async fn fill(&mut self, body: &mut Body, max: ByteSize) -> Result<()> {
+        if body.is_end_stream() {
+            return Ok(());
+        }
+        timeout(TIME_TO_SEND, self.collect(body, max)).await.map_err(|_| too_slow())?
+    }
+
+    async fn collect(&mut self, body: &mut Body, max: ByteSize) -> Result<()> {
+        let declared = body.size_hint().exact();
         loop {
-            let size = declared.unwrap_or(received.bytes.len() as u64);
+            let size = declared.unwrap_or(self.bytes.len() as u64);
             if size > max.0 {
                 return Err(Problem::new(
                     StatusCode::PAYLOAD_TOO_LARGE,
                     format!("the body is over server.max_body, which is {max}"),
                 ));
             }
-            // A length that is only declared takes nothing from the others.
-            if received.bytes.len() > room {
-                let (budget, most) =
-                    if size <= MEDIUM as u64 { (&MEDIUM_BODIES, MEDIUM) } else { (&LARGE_BODIES, max.0 as usize) };
-                room = declared.map_or(most, |declared| declared as usize);
-                received._share = Some(budget.share(room).await?);
-                received.bytes.reserve_exact(room.saturating_sub(received.bytes.len()));
-            }
-            let Some(frame) = body.frame().await else { return Ok(received) };
-            let frame = frame.map_err(|_| Problem::bad_request("the body ended early"))?;
-            received.bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            let most = declared.unwrap_or(if size <= MEDIUM as u64 { MEDIUM as u64 } else { max.0 });
+            self.make_room(self.bytes.len(), most as usize).await?;
+            self.bytes.reserve_exact(self.room.saturating_sub(self.bytes.len()));
+            let Some(piece) = next_piece(body).await? else { return Ok(()) };
+            self.bytes.extend_from_slice(&piece);
+        }
+    }
+
+    /// Takes a share of `most` bytes once the bytes `in_use` have outgrown the present one. So a length that is only
+    /// declared takes nothing from the others.
+    pub async fn make_room(&mut self, in_use: usize, most: usize) -> Result<()> {
+        if in_use > self.room.max(SMALL) && most > self.room {
+            let budget = if most <= MEDIUM { &MEDIUM_BODIES } else { &LARGE_BODIES };
+            self.share = Some(budget.share(most).await?);
+            self.room = most;
+        }
+        Ok(())
+    }
+
+    /// The budgets bound how many can be waiting, and the database's time-outs how long each takes.
+    pub async fn wait_for_turn_if_batch(&mut self) {
+        if self.bytes.len() > SMALL && BATCH.is_match(&self.bytes) {
+            self.turn = TURN.acquire().await.ok();
         }
     }
 
@@ -110,7 +153,13 @@ impl Received {
 impl FromRequest<Arc<App>> for Received {
     type Rejection = Problem;
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Received> {
-        Received::read(request.into_body(), app.config().access.server.max_body).await
+        // Only these routes take batches. Another, such as a replay, could keep the turn while it waits for a server.
+        let takes_batches = BATCH_ROUTES.iter().any(|route| request.uri().path().ends_with(route));
+        let mut received = Received::read(request.into_body(), app.config().access.server.max_body).await?;
+        if takes_batches {
+            received.wait_for_turn_if_batch().await;
+        }
+        Ok(received)
     }
 }
 

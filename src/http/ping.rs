@@ -1,11 +1,15 @@
 //! Pings: in Healthchecks' protocol, and as `POST /api/v1/runs`.
 
-use std::convert::Infallible;
+mod body;
+mod crawlers;
+
+use std::time::Instant;
 
 use axum::{
     Json,
-    extract::{RawQuery, Request, State},
-    http::{HeaderMap, HeaderName, StatusCode, header},
+    body::HttpBody,
+    extract::{Request, State},
+    http::{HeaderMap, HeaderName, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use percent_encoding::percent_decode_str;
@@ -14,9 +18,10 @@ use serde_json::json;
 use super::{
     Agent,
     auth::{self, Holder},
-    body::{self, Received},
+    body::{Received, SMALL, object},
     filing::parsed,
     problem::{Problem, Result},
+    server::Arrived,
     summary::Summary,
 };
 use crate::{
@@ -24,15 +29,13 @@ use crate::{
     domain::{
         json::word,
         name::Name,
-        run::{Outcome, Report, Signal},
+        run::{MAX_LOG, Outcome, Report, Signal},
     },
     service::{
         App,
         pings::{self, MAX_SELF_REGISTERED, Ping, Recorded},
     },
 };
-
-const PREVIEWERS: [&str; 3] = ["Slackbot", "Discordbot", "TelegramBot"];
 
 pub async fn handle(State(app): Agent, request: Request) -> Response {
     // runitor reads the limit to know how much of its log to send.
@@ -52,26 +55,43 @@ fn header_text(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
+fn arrival(head: &Parts) -> Instant {
+    head.extensions.get().map_or_else(Instant::now, |Arrived(at)| *at)
+}
+
 async fn take(app: &App, request: Request) -> Result<StatusCode> {
-    let ((head, body), config) = (request.into_parts(), app.config());
+    let (head, body) = request.into_parts();
+    let config = app.config();
+    let arrived = arrival(&head);
     let (monitor, signal, exit_status) = address(head.uri.path(), &config)?;
-    if PREVIEWERS.iter().any(|previewer| header_text(&head.headers, header::USER_AGENT).contains(previewer)) {
+    if crawlers::is_crawler(header_text(&head.headers, header::USER_AGENT)) {
         return Ok(StatusCode::OK);
     }
-    let mut received = Received::read(body, config.access.server.max_body).await?;
-    let mut summary = Summary::new(Report { exit_status, ..Report::new(signal, app.clock.now()) }, &config.masker);
+    let report = Report { exit_status, ..Report::new(signal, app.clock.now()) };
+    let is_large = body.size_hint().upper().is_none_or(|size| size > SMALL as u64);
+    let fail_on = if is_large { pings::failure_words(app, &monitor).await } else { Vec::new() };
+    let mut summary = Summary::new(report, &config.masker, &fail_on);
     query(&mut summary, head.uri.query());
-    if !received.bytes.is_empty() {
-        let (bytes, content_type) =
-            (std::mem::take(&mut received.bytes), header_text(&head.headers, header::CONTENT_TYPE));
-        match multer::parse_boundary(content_type) {
-            Ok(boundary) => multipart(&mut summary, bytes, boundary).await,
-            Err(_) => summary.body(&bytes, content_type.starts_with("application/x-www-form-urlencoded")),
-        }
+
+    let mut received = Received::default();
+    let max_body = config.access.server.max_body;
+    let content_type = header_text(&head.headers, header::CONTENT_TYPE);
+    let read = body::read(&mut summary, &mut received, body, content_type, max_body).await;
+    // A failure is one whatever became of its body. A success is not, since the rest may have told of failed items.
+    if !summary.report.shows_failure() {
+        read?;
     }
-    record(app, &config, monitor, summary)
-        .await
-        .map_err(|problem| if problem.status == StatusCode::NOT_FOUND { not_found() } else { problem })
+    let lost_items = summary.lost_items;
+    let recorded = record(app, &config, monitor, summary, arrived).await;
+    let status =
+        recorded.map_err(|problem| if problem.status == StatusCode::NOT_FOUND { not_found() } else { problem })?;
+    if lost_items {
+        let why = format!(
+            "the body is over server.max_body, which is {max_body}. The run is recorded, and its errors are not"
+        );
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+    }
+    Ok(status)
 }
 
 /// Reads `/ping/<token>/<monitor>[/<action>]` or `/ping/<uuid>[/<action>]`.
@@ -111,21 +131,14 @@ fn query(summary: &mut Summary, query: Option<&str>) {
     }
 }
 
-/// Its counts, and any other part as the log.
-async fn multipart(summary: &mut Summary<'_>, bytes: Vec<u8>, boundary: String) {
-    let mut form = multer::Multipart::new(futures_util::stream::iter([Ok::<_, Infallible>(bytes)]), boundary);
-    for _ in 0..100 {
-        let Ok(Some(field)) = form.next_field().await else { return };
-        let name = field.name().unwrap_or_default().to_owned();
-        let value = field.bytes().await.unwrap_or_default();
-        if !summary.count(&name, &String::from_utf8_lossy(&value)) {
-            summary.body(&value, false);
-        }
-    }
-}
-
 /// A schedule that cannot be read is an error, but a monitor that exists does not lose its run over it.
-async fn record(app: &App, config: &Config, monitor: Name, summary: Summary<'_>) -> Result<StatusCode> {
+async fn record(
+    app: &App,
+    config: &Config,
+    monitor: Name,
+    summary: Summary<'_>,
+    arrived: Instant,
+) -> Result<StatusCode> {
     // An address that was pasted together wrongly would put the secret in the digest, as an unknown name.
     if config.access.server.has_token_in(monitor.as_str())
         || config.uuids.get(monitor.slug()).is_some_and(|named| named.slug() != monitor.slug())
@@ -140,7 +153,7 @@ async fn record(app: &App, config: &Config, monitor: Name, summary: Summary<'_>)
     for (index, letter) in letters.iter_mut().enumerate() {
         letter.place = report.rid.as_ref().map(|rid| format!("{rid} {index}"));
     }
-    let ping = Ping { monitor, report, letters, registration };
+    let ping = Ping { monitor, report, letters, registration, arrived };
     match (pings::record(app, ping).await?, fault) {
         (Recorded::Yes, None) => Ok(StatusCode::OK),
         (Recorded::AndCreated, _) => Ok(StatusCode::CREATED),
@@ -159,9 +172,15 @@ async fn record(app: &App, config: &Config, monitor: Name, summary: Summary<'_>)
     }
 }
 
-pub async fn post_run(State(app): Agent, RawQuery(parameters): RawQuery, received: Received) -> Result<Response> {
-    let (text, config) = (received.text()?, app.config());
-    let body = body::object(&text)?;
+pub async fn post_run(State(app): Agent, request: Request) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    let config = app.config();
+    let arrived = arrival(&head);
+    let mut received = Received::read(body, config.access.server.max_body).await?;
+    let at = app.clock.now();
+    received.wait_for_turn_if_batch().await;
+    let text = received.text()?;
+    let body = object(&text)?;
     let [monitor, outcome, exit_status] = body.members(["monitor", "outcome", "exit_status"]);
     let monitor: Name = parsed("monitor", monitor)
         .and_then(|name| name.ok_or("monitor is missing".into()))
@@ -177,11 +196,12 @@ pub async fn post_run(State(app): Agent, RawQuery(parameters): RawQuery, receive
     };
     let says_failed = outcome.is_some() && signal == Signal::End(Outcome::Failure);
     let stated_failure = says_failed.then(|| "failure".into());
-    let report = Report { exit_status, stated_failure, ..Report::new(signal, app.clock.now()) };
-    let mut summary = Summary::new(report, &config.masker);
-    query(&mut summary, parameters.as_deref());
+    let report = Report { exit_status, stated_failure, ..Report::new(signal, at) };
+    let fail_on = if text.len() > MAX_LOG { pings::failure_words(&app, &monitor).await } else { Vec::new() };
+    let mut summary = Summary::new(report, &config.masker, &fail_on);
+    query(&mut summary, head.uri.query());
     summary.parameters_in(body);
-    summary.object(body);
+    summary.object(body, false);
     let reply = Json(json!({"monitor": monitor.slug()}));
-    Ok((record(&app, &config, monitor, summary).await?, reply).into_response())
+    Ok((record(&app, &config, monitor, summary, arrived).await?, reply).into_response())
 }

@@ -1,15 +1,31 @@
 //! Accepting connections, within limits on their number and on the time to send a request.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+mod connections;
+mod socket;
 
-use axum::Router;
-use hyper::server::conn::http1;
+use std::{
+    cell::Cell,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{Router, extract::Request};
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
     service::TowerToHyperService,
 };
-use tokio::{io::AsyncWriteExt, net::TcpListener, sync::Semaphore, time::timeout};
+use tokio::{net::TcpListener, time::timeout};
+
+use self::{
+    connections::Connections,
+    socket::{Socket, Waiting},
+};
 
 pub const MAX_CONNECTIONS: usize = 4096;
 /// For a request's head, and again for its body.
@@ -19,37 +35,51 @@ const MAX_HEAD: usize = 16 * 1024;
 /// At a stop, how long a connection that was just accepted has to begin its request.
 const LAST_CALL: Duration = Duration::from_millis(250);
 
+/// When the connection was accepted, on a request that was already waiting in it. Connections are accepted in the
+/// order in which they were made, and their requests are read in any.
+#[derive(Clone, Copy)]
+pub(super) struct Arrived(pub Instant);
+
 /// Serves until `stop`, then gives the requests that are under way five seconds to finish.
 pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
-    let (places, graceful, mut stop) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new(), pin!(stop));
+    let mut connections = Connections::new();
+    let graceful = GracefulShutdown::new();
+    let mut stop = pin!(stop);
     let mut http = http1::Builder::new();
     // With `half_close`, a job that sends its ping and hangs up is still recorded.
     http.timer(TokioTimer::new()).header_read_timeout(TIME_TO_SEND).max_buf_size(MAX_HEAD).half_close(true);
     loop {
+        let next = async {
+            connections.make_room().await;
+            listener.accept().await
+        };
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+            accepted = next => accepted,
             () = &mut stop => break,
         };
-        let mut stream = match accepted {
+        let stream = match accepted {
             Ok((stream, _)) => stream,
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
+                connections.close_idlest();
                 tokio::time::sleep(Duration::from_millis(250)).await;
                 continue;
             }
         };
-        let Ok(place) = places.clone().try_acquire_owned() else {
-            let head = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n";
-            stream.write_all(format!("{head}at most {MAX_CONNECTIONS} connections at once\n").as_bytes()).await.ok();
-            continue;
-        };
         stream.set_nodelay(true).ok();
-        let connection =
-            graceful.watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())));
-        tokio::spawn(async move {
-            connection.await.ok();
-            drop(place);
+        let has_request = rustix::io::ioctl_fionread(&stream).is_ok_and(|bytes| bytes > 0);
+        let first_arrived = Cell::new(has_request.then(|| Arrived(Instant::now())));
+        let router = TowerToHyperService::new(router.clone());
+        let service = service_fn(move |mut request: Request<_>| {
+            if let Some(arrived) = first_arrived.take() {
+                request.extensions_mut().insert(arrived);
+            }
+            router.call(request)
         });
+        let waiting = Arc::new(Waiting::default());
+        let socket = TokioIo::new(Socket::new(stream, waiting.clone()));
+        let connection = graceful.watch(http.serve_connection(socket, service));
+        connections.add(waiting, async { drop(connection.await) });
     }
     drop(listener);
     if graceful.count() > 0 {

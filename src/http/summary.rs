@@ -1,19 +1,24 @@
 //! What a ping says besides its address: counts, failed items, a log, and a schedule to register with.
 //! Nothing in a body can keep a ping from being recorded.
 
+mod broken;
+mod long_log;
+mod repair;
+
 use std::str::FromStr;
 
+pub use self::long_log::LongLog;
 use super::filing;
 use crate::{
     domain::{
         counts::{Count, Counts},
         error::Cause,
         fingerprint,
-        json::{Json, MAX_BATCH, word},
+        json::{Fault, Json, MAX_BATCH, word},
         letter::{Filing, Payload},
         name::MAX_NAME,
         rules::Rules,
-        run::{MAX_LOG, Report},
+        run::{self, MAX_LOG, Report},
         schedule::Schedule,
         secret::Masker,
         text,
@@ -23,7 +28,8 @@ use crate::{
 };
 
 const COUNTS: [&str; 4] = ["total", "succeeded", "failed", "skipped"];
-const MEMBERS: [&str; 8] = ["errors", "log", "error", "message", COUNTS[0], COUNTS[1], COUNTS[2], COUNTS[3]];
+const MEMBERS: [&str; 10] =
+    ["errors", "log", "error", "message", "status", "outcome", COUNTS[0], COUNTS[1], COUNTS[2], COUNTS[3]];
 /// Uptime Kuma takes every `status` but `up` for a failure. These others could hardly be meant as one.
 const GOOD_STATUSES: [&str; 14] = [
     "",
@@ -41,18 +47,24 @@ const GOOD_STATUSES: [&str; 14] = [
     "complete",
     "completed",
 ];
+/// A body may be a log that happens to have a `status`, so there only these count.
+const BAD_STATUSES: [&str; 5] = ["down", "fail", "failed", "failure", "error"];
 const REGISTERING: [&str; 5] = ["every", "cron", "grace", "timezone", "create"];
 
 pub struct Summary<'a> {
     masker: &'a Masker,
+    /// The monitor's `fail_on`, where the body may hold more log than is kept.
+    fail_on: &'a [String],
     pub report: Report,
     pub letters: Vec<Filing>,
+    /// It had failed items, and was too large for them to be kept.
+    pub lost_items: bool,
     registering: [Option<String>; 5],
 }
 
 impl<'a> Summary<'a> {
-    pub fn new(report: Report, masker: &'a Masker) -> Summary<'a> {
-        Summary { masker, report, letters: Vec::new(), registering: Default::default() }
+    pub fn new(report: Report, masker: &'a Masker, fail_on: &'a [String]) -> Summary<'a> {
+        Summary { masker, fail_on, report, letters: Vec::new(), lost_items: false, registering: Default::default() }
     }
 
     /// Takes a parameter, if it is a count. Says whether it was.
@@ -83,6 +95,13 @@ impl<'a> Summary<'a> {
         }
     }
 
+    pub fn status_in_body(&mut self, name: &str, value: &str) {
+        let is_status = name == "status" || name == "outcome";
+        if is_status && BAD_STATUSES.iter().any(|bad| value.trim().eq_ignore_ascii_case(bad)) {
+            self.report.stated_failure.get_or_insert_with(|| format!("{name}={}", value.trim()));
+        }
+    }
+
     /// Takes the members of `POST /runs` that a ping has in its query.
     pub fn parameters_in(&mut self, body: Json) {
         for name in REGISTERING.into_iter().chain(["rid"]) {
@@ -92,31 +111,98 @@ impl<'a> Summary<'a> {
 
     pub fn body(&mut self, bytes: &[u8], is_form: bool) {
         let text = text::decode(bytes);
-        let object = Some(text.trim()).filter(|text| text.starts_with('{')).and_then(|text| Json::parse(text).ok());
-        let understood = match object {
-            Some(object) => self.object(object),
-            None if text.trim_start().starts_with('{') => {
-                self.failures_in_broken(&text);
-                false
-            }
-            None => is_form && self.form(text.trim()),
+        let understood = match text.trim() {
+            json if broken::starts_as_object(json) => self.json(json),
+            form => is_form && self.form(form),
         };
         if !understood {
             self.log(&text);
         }
     }
 
-    /// A summary that is not quite JSON, as with Python's NaN or a comma too many, is a log. Its failures still count.
-    fn failures_in_broken(&mut self, text: &str) {
-        let is_json_lines = matches!(serde_json::Deserializer::from_str(text).into_iter::<Json>().next(), Some(Ok(_)));
-        let value = text.split_once("\"failed\":").and_then(|(_, rest)| rest.split([',', '}']).next());
-        if let Some(value) = value.filter(|value| !is_json_lines && Count::read(value).number() > Some(0)) {
-            self.count("failed", value);
+    /// Takes a body that starts like JSON. Says whether it was a summary.
+    fn json(&mut self, text: &str) -> bool {
+        if broken::is_json_lines(text) {
+            return false;
+        }
+        // A stray quote can end an object early, and then what follows is the rest of its items.
+        let whole = broken::first_value(text).filter(|(_, rest)| rest.is_empty() || !rest.contains(['}', ']']));
+        if let Some((value, rest)) = whole {
+            let is_summary = self.objects(value);
+            if is_summary {
+                self.log(rest);
+            }
+            return is_summary;
+        }
+        match Json::parse(&repair::repair(text)) {
+            Ok(value) => self.objects(value),
+            Err(why) => self.damaged(text, &why),
         }
     }
 
-    fn log(&mut self, log: &str) {
-        self.report.log = self.masker.tail(log, MAX_LOG).replace('\0', "\u{fffd}");
+    /// n8n sends one item as a list of one.
+    fn objects(&mut self, value: Json) -> bool {
+        match value.entries() {
+            Some((only, 1)) => self.object(only[0], true),
+            _ => self.object(value, true),
+        }
+    }
+
+    /// A summary that is past repair still shows its failures. If it has failed items, one letter keeps all of it.
+    fn damaged(&mut self, text: &str, why: &Fault) -> bool {
+        self.report.counts.failed = broken::failed_count(text).map_or(self.report.counts.failed.clone(), Count::Read);
+        if broken::start_of_items(text).is_none() {
+            return false;
+        }
+        self.unread_items(text, &format!("The summary is not JSON: {why}. A dead letter holds all of it."));
+        let cause = Cause::new("", "The run's summary is not JSON. This payload holds all of it.", "", "", self.masker);
+        self.letters.push(Filing::new(None, Some(Payload::new(serde_json::json!(text).to_string())), cause));
+        true
+    }
+
+    /// Logs only what stands before the failed items, since they hold payloads. The run cannot be a good one.
+    fn unread_items(&mut self, text: &str, why: &str) {
+        self.log(&text[..broken::start_of_items(text).unwrap_or(0)]);
+        self.log(why);
+        if self.report.counts.failed.number().is_none_or(|failed| failed == 0) {
+            self.report.counts.failed = Count::Unreadable("errors that could not be read".into());
+        }
+    }
+
+    pub fn start_long_log(&self) -> LongLog<'a> {
+        LongLog::new(self.masker, self.fail_on)
+    }
+
+    /// Takes what was kept of a body over `server.max_body`.
+    pub fn long_log(&mut self, mut log: LongLog) {
+        log.search();
+        self.report.failing_line = log.failing_line.take();
+        let failed = broken::failed_count(&log.head).or_else(|| broken::failed_count(&log.tail));
+        if let Some(failed) = failed.filter(|_| log.is_summary()) {
+            self.report.counts.failed = Count::Read(failed);
+        }
+        self.lost_items = log.has_items;
+        if log.has_items {
+            self.unread_items(&log.head, "The summary is over server.max_body, so its errors were not kept.");
+        } else {
+            self.log(&log.tail);
+        }
+    }
+
+    /// Adds to the log, of which only the end is kept.
+    fn log(&mut self, more: &str) {
+        if more.is_empty() {
+            return;
+        }
+        let report = &mut self.report;
+        if report.failing_line.is_none() {
+            report.failing_line = run::line_with(self.fail_on, more).map(|line| self.masker.mask(line));
+        }
+        if !report.log.is_empty() {
+            report.log.push('\n');
+        }
+        report.log.push_str(&self.masker.tail(more, MAX_LOG).replace('\0', "\u{fffd}"));
+        report.log.drain(..report.log.len() - text::tail(&report.log, MAX_LOG).len());
     }
 
     /// curl calls any body a form, and encodes nothing in it. Says whether it was all counts.
@@ -129,6 +215,9 @@ impl<'a> Summary<'a> {
         }
         let mut only_counts = true;
         for (name, value) in form_urlencoded::parse(text.as_bytes()) {
+            if is_line_of_pairs {
+                self.status_in_body(&name, &value);
+            }
             let is_number = Count::read(&value).number().is_some();
             let is_count = (is_number || is_line_of_pairs) && self.count(&name, &value);
             only_counts &= is_count && is_number;
@@ -136,17 +225,23 @@ impl<'a> Summary<'a> {
         only_counts
     }
 
-    /// Says whether the object was a summary, and not a log that happens to be JSON.
-    pub fn object(&mut self, object: Json) -> bool {
-        let [errors, log, error, message, counts @ ..] = object.members(MEMBERS);
+    /// Says whether the object was a summary, and not a log that happens to be JSON. If the caller
+    /// `logs_the_rest`, the message of such a log is left to it.
+    pub fn object(&mut self, object: Json, logs_the_rest: bool) -> bool {
+        let [errors, log, error, message, status, outcome, counts @ ..] = object.members(MEMBERS);
+        for (name, value) in [("status", status), ("outcome", outcome)] {
+            word(value).inspect(|value| self.status_in_body(name, value));
+        }
         for (name, value) in COUNTS.into_iter().zip(counts) {
             value.inspect(|value| _ = self.count(name, &value.text()));
         }
-        if let Some(log) = [log, error, message].into_iter().flatten().find_map(Json::scalar) {
-            self.log(&log);
-        }
         errors.inspect(|errors| self.errors(*errors));
-        log.is_some() || errors.is_some() || counts.iter().any(Option::is_some)
+        let is_summary = log.is_some() || errors.is_some() || counts.iter().any(Option::is_some);
+        let text = [log, error, message].into_iter().flatten().find_map(Json::scalar);
+        if let Some(text) = text.filter(|_| is_summary || !logs_the_rest) {
+            self.log(&text);
+        }
+        is_summary
     }
 
     fn errors(&mut self, errors: Json) {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -39,6 +39,8 @@ pub struct Ping {
     pub report: Report,
     pub letters: Vec<Filing>,
     pub registration: Option<Box<Registration>>,
+    /// When its request reached flowwatch, which can be well before it was read.
+    pub arrived: Instant,
 }
 
 /// The rules that a ping asks for, should no file define its monitor.
@@ -82,6 +84,14 @@ impl Intake {
 /// Returns once the ping is on disk.
 pub async fn record(app: &App, ping: Ping) -> Result<Recorded> {
     app.intake.pass(Some(ping)).await
+}
+
+/// The `fail_on` of a ping's monitor, for a log that must be searched before it is cut.
+pub async fn failure_words(app: &App, monitor: &Name) -> Vec<String> {
+    let found = async { app.store.read().await?.monitors_named(&[monitor.slug()]).await };
+    // If the database is away, the ping is refused when it comes to be written.
+    let subject = found.await.unwrap_or_default().remove(monitor.slug());
+    subject.map(|subject| subject.rules.fail_on).unwrap_or_default()
 }
 
 /// Returns once every ping that has arrived so far is on disk.

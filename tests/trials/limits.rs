@@ -94,7 +94,6 @@ async fn a_wrong_token_or_length_is_refused_with_no_body_sent() {
         (head("/api/v1/dead-letters", "wrong-token-0123456789", MIB), "401 Unauthorized"),
         (head("/api/v1/dead-letters/import", INGEST, MIB), "403 Forbidden"),
         (head("/api/v1/dead-letters", INGEST, 16 * MIB + 1), "server.max_body, which is 16.0 MiB"),
-        (ping_head(16 * MIB + 1), "413 Payload Too Large"),
     ] {
         assert_has!(rest_of(open(&world, &head).await).await, refusal);
     }
@@ -103,7 +102,10 @@ async fn a_wrong_token_or_length_is_refused_with_no_body_sent() {
 #[tokio::test]
 async fn a_body_of_no_stated_length_has_the_same_limit() {
     let world = World::start(Sqlite, &format!("{JOB}[server]\nmax_body = '1KiB'")).await;
-    let start = format!("POST /ping/{INGEST}/job HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n401\r\n{:1025}\r\n", "");
+    let start = format!(
+        "POST /api/v1/runs HTTP/1.1\r\nAuthorization: Bearer {INGEST}\r\nTransfer-Encoding: chunked\r\n\r\n401\r\n{:1025}\r\n",
+        ""
+    );
     assert_has!(rest_of(open(&world, &start).await).await, "413", "server.max_body");
 }
 
@@ -172,16 +174,36 @@ async fn a_thousand_clients_never_finish_their_request() {
 
 #[tokio::test]
 #[ignore = "takes seconds"]
-async fn connections_past_the_limit_are_told_so() {
+async fn the_idlest_connection_gives_way_to_a_new_one() {
     let (_setup, agent) = agent().await;
     let (mut held, start) = (Vec::new(), ping_head(16_000) + &"x".repeat(15_000));
     for _ in 0..MAX_CONNECTIONS {
         held.push(open(&agent, &start).await);
     }
-    assert_has!(rest_of(open(&agent, "").await).await, "503", "at most 4096 connections");
+    honest_pings(&agent).await;
     stayed_under(256, &agent, "every connection taken");
     let mut last = held.pop().unwrap();
     last.write_all(&[b'x'; 1000]).await.unwrap();
     last.shutdown().await.unwrap();
     assert_has!(rest_of(last).await, "200 OK");
+}
+
+#[tokio::test]
+#[ignore = "takes half a minute"]
+async fn many_large_summaries_at_once_are_all_taken_and_keep_no_ping_out() {
+    let (_setup, agent) = agent().await;
+    let summaries = (0..24).map(async |run| {
+        let error = |item| json!({"id": format!("{run}-{item}"), "error": "no email", "payload": {"item": item}});
+        let summary = json!({"errors": Value::from_iter((0..10_000).map(error))});
+        agent.try_ping("job", summary.to_string()).await.status
+    });
+    let pings = async {
+        for _ in 0..10 {
+            agent.ping("other?create=1").await;
+        }
+    };
+    let (statuses, ()) = tokio::join!(join_all(summaries), pings);
+    assert_eq!(statuses, [200; 24]);
+    agent.get("dead-letters/240000").await;
+    stayed_under(256, &agent, "24 summaries of 10,000 errors");
 }

@@ -1,0 +1,28 @@
+//! Telling a program that follows links from a job that reports.
+
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
+/// Search engines, chats' previewers and link checkers, as they name themselves. A bare "bot" would not do: a job
+/// such as certbot would then never be heard.
+const NAMES: &str = "Slackbot Discordbot TelegramBot WhatsApp/ SkypeUriPreview MicrosoftPreview BingPreview \
+    facebookexternalhit meta-external Twitterbot LinkedInBot Mattermost-Bot redditbot Embedly Iframely \
+    Googlebot GoogleOther Google-InspectionTool Google-Safety AdsBot-Google Mediapartners-Google bingbot msnbot \
+    DuckDuckBot YandexBot Baiduspider Applebot Slurp PetalBot Bytespider Sogou Amazonbot AhrefsBot SemrushBot \
+    MJ12bot DotBot CCBot GPTBot ChatGPT-User OAI-SearchBot ClaudeBot PerplexityBot ia_archiver archive.org_bot";
+
+static NAMED: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| AhoCorasick::new(NAMES.split(' ')).ok());
+
+pub fn is_crawler(user_agent: &str) -> bool {
+    NAMED.as_ref().is_some_and(|named| named.is_match(user_agent)) || follows_the_custom(user_agent)
+}
+
+/// Other crawlers write `Mozilla/5.0 (compatible; SomeBot/1.0; +https://example.com/bot)`.
+fn follows_the_custom(user_agent: &str) -> bool {
+    let Some((product, _)) = user_agent.split_once("compatible;").and_then(|(_, rest)| rest.split_once("+http")) else {
+        return false;
+    };
+    let product = product.to_ascii_lowercase();
+    ["bot", "crawl", "spider"].iter().any(|word| product.contains(word))
+}

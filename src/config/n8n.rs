@@ -1,5 +1,7 @@
 //! The `[[n8n]]` tables, and the monitors that tune their workflows.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
 use super::{document::Invalid, subjects::Watched};
@@ -14,7 +16,7 @@ use crate::{
         time::{Span, Zone},
     },
     n8n::{api::Api, fetch::Cache, workflow::Workflow},
-    outbound::Address,
+    outbound::{Address, Authorities, Headers},
 };
 
 /// An instance is unreachable from the poll after this many have failed in a row.
@@ -30,6 +32,9 @@ pub struct Table {
     url: Address,
     api_key: Secret,
     editor_url: Option<Address>,
+    #[serde(default)]
+    headers: Headers,
+    ca_file: Option<PathBuf>,
     every: Option<Span>,
     timezone: Option<Zone>,
     #[serde(default, deserialize_with = "name::one_or_many")]
@@ -83,8 +88,13 @@ pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec
         let name = table.name.map_or_else(|| named("n8n"), Ok)?;
         let every = table.every.unwrap_or(EVERY);
         let tolerate = if table.every.is_some() { FAILED_POLLS } else { FAILED_POLLS_BY_DEFAULT };
-        let api = Api::new(&table.url, table.editor_url.as_ref(), &table.api_key)
+        let mut api = Api::new(&table.url, table.editor_url.as_ref(), &table.api_key)
             .map_err(|why| Invalid::new("api_key", why).within(&key))?;
+        api.headers = table.headers;
+        if let Some(path) = &table.ca_file {
+            api.authorities = Authorities::read(&watched.folder.join(path))
+                .map_err(|why| Invalid::new("ca_file", why).within(&key))?;
+        }
         let tagged = Rules { tags: vec![name.to_string()], ..Rules::default() };
         let rules = Rules { schedule: Schedule::Every(every), tolerate, ..tagged.clone() };
         watched.declare(key.clone(), Declaration { of_type: Type::Check, name: name.clone(), rules })?;

@@ -55,6 +55,7 @@ subject_table! {
         cron: Option<Cron>,
         grace: Option<Span>,
         max_runtime: Option<Span>,
+        max_wait: Option<Span>,
         #[serde(default)]
         tolerate: u32,
         #[serde(default)]
@@ -102,7 +103,7 @@ pub struct Check {
 
 pub struct Watched<'a> {
     zone: &'a Zone,
-    folder: &'a Path,
+    pub folder: &'a Path,
     pub declarations: Vec<Declaration>,
     pub checks: HashMap<String, Check>,
     /// By slug: each declaration's index, and its table's key.
@@ -173,8 +174,9 @@ impl<'a> Watched<'a> {
 
     fn monitor(&mut self, table: Monitor) -> Result<Declaration, Invalid> {
         let common = table.common_rules();
-        let Monitor { name, grace, max_runtime, tolerate, expect, ok_exit, fail_on, .. } = table;
+        let Monitor { name, grace, max_runtime, max_wait, tolerate, expect, ok_exit, fail_on, .. } = table;
         super::at_least_a_second(max_runtime, "max_runtime")?;
+        super::at_least_a_second(max_wait, "max_wait")?;
         if expect.min.zip(expect.max).is_some_and(|(min, max)| u64::from(min) > max) {
             return Err(Invalid::new("expect.min", "is more than max, so no run could pass"));
         }
@@ -186,6 +188,9 @@ impl<'a> Watched<'a> {
             None if expect.node.is_some() => {
                 return Err(Invalid::new("expect.node", "needs n8n = { workflow = \"…\" } in the same monitor"));
             }
+            None if max_wait.is_some() => {
+                return Err(Invalid::new("max_wait", "needs n8n = { workflow = \"…\" } in the same monitor"));
+            }
             None => {}
         }
         let uuid = table.uuid.map(|uuid| uuid.trim().to_lowercase());
@@ -196,7 +201,7 @@ impl<'a> Watched<'a> {
         Ok(Declaration {
             of_type: Type::Monitor,
             name,
-            rules: Rules { schedule, grace, max_runtime, tolerate, expect, ok_exit, fail_on, ..common },
+            rules: Rules { schedule, grace, max_runtime, max_wait, tolerate, expect, ok_exit, fail_on, ..common },
         })
     }
 

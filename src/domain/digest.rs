@@ -22,6 +22,9 @@ pub struct Digest {
     pub worse_than_last_week: Listing,
     /// n8n workflows whose runs were green although items failed.
     pub swallowed_items: Listing,
+    /// n8n workflows whose schedule started several runs for one slot.
+    #[serde(default)]
+    pub repeated_slots: Listing,
     /// n8n workflows that cannot be judged.
     pub unwatched: Listing,
     /// Names that were pinged with the right token, and that no monitor has.
@@ -78,7 +81,12 @@ impl Digest {
     pub fn alert(&self, now: Time, zone: &Zone) -> Alert {
         let letters = &self.dead_letters;
         let lists = [&self.open_incidents, &self.repeating_errors, &self.worse_than_last_week, &self.unknown_monitors];
-        let mut lists = lists.into_iter().chain([&self.swallowed_items, &self.unwatched, &self.lapsed_claims]);
+        let mut lists = lists.into_iter().chain([
+            &self.swallowed_items,
+            &self.repeated_slots,
+            &self.unwatched,
+            &self.lapsed_claims,
+        ]);
         let all_well = letters.waiting == 0 && lists.all(|list| list.count == 0);
         let watching =
             format!("Watching {} and {}.", text::plural(self.monitors, "monitor"), text::plural(self.checks, "check"));
@@ -93,6 +101,7 @@ impl Digest {
             .section("Errors that repeat most", &self.repeating_errors.lines)
             .section("Worse than the week before", self.worse_than_last_week.shown())
             .section("Items failed in green runs", self.swallowed_items.shown())
+            .section("Fired several times for one slot", self.repeated_slots.shown())
             .section("Unwatched", self.unwatched.shown())
             .section("Pinged, but no monitor has the name", self.unknown_monitors.shown())
             .section("", [if all_well { format!("All is well. {watching}") } else { watching }])

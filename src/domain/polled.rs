@@ -101,10 +101,24 @@ impl Subject {
 
     /// The digest's line, if items have failed in a green run since `since`.
     pub fn swallowed_since(&self, since: Time) -> Option<String> {
-        let Swallowed { items, first, .. } =
-            self.state.polled.as_ref()?.swallowed.as_ref().filter(|s| s.at >= since)?;
+        let polled = self.state.polled.as_ref()?;
+        if polled.is_redacted && polled.sampled_at >= Some(since) {
+            return Some("n8n redacts its runs' data, so failed items cannot be seen".into());
+        }
+        let Swallowed { items, first, .. } = polled.swallowed.as_ref().filter(|swallowed| swallowed.at >= since)?;
         let first = first.as_ref().map(|first| format!(" ({first})")).unwrap_or_default();
         Some(format!("{} failed in one run{first}", text::plural(items, "item")))
+    }
+
+    /// The digest's line, if a slot has fired several times since `since`.
+    pub fn repeated_slot_since(&self, since: Time, zone: &Zone) -> Option<String> {
+        let RepeatedSlot { at, runs } = self.state.polled.as_ref()?.repeated_slot.filter(|slot| slot.at >= since)?;
+        Some(format!("{runs} runs for one slot at {}; unpublish it and publish it again", zone.show(at)))
+    }
+
+    /// Its executions that have not ended, if it has any.
+    pub fn unfinished_runs(&self) -> Option<UnfinishedRuns> {
+        Some(self.state.polled.as_ref()?.unfinished).filter(|runs| !is_default(runs))
     }
 
     /// Its trigger started a run at `at`. That meets every slot up to then.

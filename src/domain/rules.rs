@@ -23,6 +23,9 @@ pub struct Rules {
     pub grace: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_runtime: Option<Span>,
+    /// How long a run of an n8n workflow may be put aside, as for an approval.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_wait: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub tolerate: u32,
     #[serde(skip_serializing_if = "is_default")]

@@ -1,5 +1,8 @@
 //! The reads that flowwatch makes of n8n: one at a time, each with a bounded reply.
 
+use std::io::Read;
+
+use flate2::read::GzDecoder;
 use reqwest::{Method, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -79,11 +82,13 @@ struct Request<'a> {
     timeout: Span,
     cap: usize,
     etag: Option<&'a str>,
+    /// Whether the reply is large enough to be worth n8n's time to compress it.
+    compressed: bool,
 }
 
 impl<'a> Request<'a> {
     fn new(path: &'a [&'a str], query: &'a [(&'a str, &'a str)]) -> Request<'a> {
-        Request { path, query, timeout: TIMEOUT, cap: MAX_REPLY, etag: None }
+        Request { path, query, timeout: TIMEOUT, cap: MAX_REPLY, etag: None, compressed: false }
     }
 }
 
@@ -93,7 +98,10 @@ impl Client<'_> {
         let mut pauses = 0;
         loop {
             let sent = self.api.send(Method::GET, request.path, request.timeout, request.cap, |builder| {
-                let builder = builder.query(request.query);
+                let mut builder = builder.query(request.query);
+                if request.compressed {
+                    builder = builder.header(header::ACCEPT_ENCODING, "gzip");
+                }
                 match request.etag {
                     Some(etag) => builder.header(header::IF_NONE_MATCH, etag),
                     None => builder,
@@ -101,7 +109,7 @@ impl Client<'_> {
             });
             let limited = match sent.await {
                 Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => reply,
-                answer => return Ok(answer),
+                answer => return Ok(answer.and_then(|reply| unzip(reply, request.cap))),
             };
             pauses += 1;
             let asked_for = limited.retry_after(Clock::system().now());
@@ -146,7 +154,7 @@ impl Client<'_> {
         let limit_text = limit.to_string();
         let mut query = vec![("limit", limit_text.as_str()), ("excludePinnedData", "true")];
         query.extend(cursor.map(|cursor| ("cursor", cursor)));
-        match self.get(Request { cap, etag, ..Request::new(&["workflows"], &query) }).await? {
+        match self.get(Request { cap, etag, compressed: true, ..Request::new(&["workflows"], &query) }).await? {
             Ok(reply) if reply.status == StatusCode::NOT_MODIFIED && etag.is_some() => Ok(WorkflowPage::Unchanged),
             Ok(reply) if reply.cut && limit > 1 => Ok(WorkflowPage::TooLarge),
             answer => {
@@ -254,6 +262,18 @@ impl Client<'_> {
         }
         Ok(caller.is_some_and(|by| by.source == "manual"))
     }
+}
+
+/// The reply with its body unpacked, if that came compressed, up to the same `cap`.
+fn unzip(reply: Reply, cap: usize) -> Answer {
+    let is_gzip = reply.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+    if !is_gzip || reply.cut || reply.body.is_empty() {
+        return Ok(reply);
+    }
+    let mut body = Vec::new();
+    let unpacked = GzDecoder::new(&reply.body[..]).take(cap as u64 + 1).read_to_end(&mut body);
+    unpacked.map_err(|why| Fault::Broken(why.to_string()))?;
+    Ok(Reply { cut: body.len() > cap, body, ..reply })
 }
 
 /// For a request that the poll can do without: only a rate limit stops it.

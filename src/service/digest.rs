@@ -28,6 +28,7 @@ struct Who {
     watched_as: Option<Type>,
     incident: Option<String>,
     swallowed: Option<String>,
+    repeated_slot: Option<String>,
     unwatched: Option<String>,
 }
 
@@ -91,6 +92,7 @@ impl Facts {
             for (line, listing) in [
                 (&who.incident, &mut digest.open_incidents),
                 (&who.swallowed, &mut digest.swallowed_items),
+                (&who.repeated_slot, &mut digest.repeated_slots),
                 (&who.unwatched, &mut digest.unwatched),
             ] {
                 line.iter().for_each(|line| listing.add(|| format!("{}: {line}", who.name)));
@@ -115,6 +117,7 @@ async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
                 incident: open
                     .map(|open| format!("{} since {}", open.trouble.kind, config.zone().show(open.opened_at))),
                 swallowed: subject.swallowed_since(yesterday),
+                repeated_slot: subject.repeated_slot_since(yesterday, config.zone()),
                 unwatched: subject.unwatched_because().map(String::from),
                 name: subject.name,
             };

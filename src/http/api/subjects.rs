@@ -8,7 +8,7 @@ use crate::{
     domain::{
         check::Value,
         name::Name,
-        polled::Link,
+        polled::{Link, UnfinishedRuns},
         run::Run,
         subject::{Origin, Subject, Type},
         time::Time,
@@ -39,6 +39,9 @@ pub struct Monitor {
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub n8n: Option<Link>,
+    /// A workflow's executions that have not ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<UnfinishedRuns>,
 }
 
 impl From<Subject> for Monitor {
@@ -53,6 +56,7 @@ impl From<Subject> for Monitor {
             due_at: monitor.due_at,
             deadline_at: monitor.deadline_at(&subject.rules),
             reason: subject.unwatched_because().map(String::from),
+            unfinished: subject.unfinished_runs(),
             n8n: subject.rules.n8n.map(|link| *link),
             name: subject.name,
             slug: subject.slug,

@@ -136,6 +136,10 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
             (fact("Checked", visit.when(check.checked_at)))
             (fact("Due", visit.when(due_at(subject))))
             (fact("Deadline", visit.when(monitor.deadline_at(&subject.rules))))
+            @if let Some(runs) = subject.unfinished_runs() {
+                (fact("Unfinished runs", format!("{} queued, {} running, {} waiting", runs.queued, runs.running, runs.waiting)))
+                (fact("Oldest unfinished", visit.when(runs.oldest_at)))
+            }
             (fact("Workflow", outside("Open in n8n", subject.rules.n8n.as_ref().map(|link| link.url.as_str()))))
             (fact("Depends on", subject.rules.depends_on.join(", ")))
         }

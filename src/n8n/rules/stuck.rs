@@ -65,6 +65,8 @@ fn trouble(watch: &Watch, monitor: &Subject, run: &Unfinished) -> Option<Trouble
             let seen = format!("{name} has been waiting since {}", zone.show(since));
             let overdue = execution.wait_till.filter(|till| is_over(till, PAST_WAIT_TILL));
             let expected = overdue.map(|till| format!("the run to go on at {}", zone.show(till)));
+            let max_wait = monitor.rules.max_wait.filter(|max_wait| is_over(&since, *max_wait));
+            let expected = expected.or(max_wait.map(|max_wait| format!("a run to wait for at most {max_wait}")));
             Trouble::new(Kind::Stuck, expected?, seen)
         }
         _ => return None,

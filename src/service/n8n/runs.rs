@@ -85,9 +85,12 @@ impl Poll<'_> {
     }
 
     fn wanted(&self, execution: &Execution) -> Wanted<'_> {
-        let Some(tuning) = self.tunings.get(&execution.workflow_id) else { return Wanted::default() };
-        let expect = &tuning.monitor.rules.expect;
-        Wanted { node: expect.node.as_deref(), failed_count: expect.max_failed.is_some(), letters: tuning.dead_letters }
+        let expect = self.monitors.get(&execution.workflow_id).map(|monitor| &monitor.rules.expect);
+        Wanted {
+            node: expect.and_then(|expect| expect.node.as_deref()),
+            failed_count: expect.is_some_and(|expect| expect.max_failed.is_some()),
+            letters: self.tunings.get(&execution.workflow_id).is_some_and(|tuning| tuning.dead_letters),
+        }
     }
 
     fn needs_data(&self, execution: &Execution, sampled: &HashSet<u64>) -> bool {

@@ -6,7 +6,11 @@ use serde::Deserialize;
 
 use super::{document::Invalid, subjects::CheckTable};
 use crate::{
-    domain::{allowance::Allowance, check::Rule, time::Span},
+    domain::{
+        allowance::Allowance,
+        check::Rule,
+        time::{Span, Zone},
+    },
     source::{Probe, Source, file::File, http::Http, notion::Notion, sql::Sql},
 };
 
@@ -42,7 +46,8 @@ impl Matches {
     }
 }
 
-pub fn of(table: CheckTable, folder: &Path) -> Result<Probe, Invalid> {
+/// `zone` is the configured one, which a check has unless it names its own.
+pub fn of(table: CheckTable, zone: &Zone, folder: &Path) -> Result<Probe, Invalid> {
     let CheckTable { sql, http, notion, file, max_age, min, max, matches, .. } = table;
     let source = Matches { sql, http, notion, file, within: None }.source(folder)?;
     let within = matches.as_ref().map(|matches| matches.within.unwrap_or(Allowance::Number(0.0)));
@@ -68,7 +73,7 @@ pub fn of(table: CheckTable, folder: &Path) -> Result<Probe, Invalid> {
                 second,
                 rules,
                 timeout,
-                zone: table.timezone.unwrap_or_default(),
+                zone: table.timezone.unwrap_or_else(|| zone.clone()),
             });
         }
     };

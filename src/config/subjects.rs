@@ -211,7 +211,7 @@ impl<'a> Watched<'a> {
             return Err(Invalid::new("", "a check needs every or cron"));
         }
         let rules = Rules { schedule: schedule.clone(), tolerate: table.tolerate, ..table.common_rules() };
-        let probe = probe::of(table, self.folder)?;
+        let probe = probe::of(table, self.zone, self.folder)?;
         self.checks.insert(name.slug().into(), Check { name: name.clone(), schedule, probe });
         Ok(Declaration { of_type: Type::Check, name, rules })
     }

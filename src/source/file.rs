@@ -41,6 +41,9 @@ fn newest(pattern: &str, want: Want) -> io::Result<Value> {
             }
         }
     }
+    if newest.is_none() {
+        check_folders(pattern)?;
+    }
     Ok(match newest {
         None => Value::Nothing,
         Some((_, modified, _)) if want == Want::Time => {
@@ -49,4 +52,19 @@ fn newest(pattern: &str, want: Want) -> io::Result<Value> {
         Some((false, ..)) => Value::Nothing,
         Some((true, _, size)) => Value::Whole(size as i64),
     })
+}
+
+/// Fails if a folder on the pattern's way may not be entered. Matching passes over such a folder as if it were empty.
+fn check_folders(pattern: &str) -> io::Result<()> {
+    for folders in Path::new(pattern).ancestors().skip(1) {
+        for folder in glob::glob(&folders.to_string_lossy()).map_err(io::Error::other)? {
+            let folder = folder.map_err(io::Error::other)?;
+            if let Err(error) = folder.join(".").metadata()
+                && !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+            {
+                return Err(io::Error::other(format!("cannot look into {}: {error}", folder.display())));
+            }
+        }
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@ pub mod http;
 mod lanes;
 pub mod notion;
 pub mod sql;
+mod sqlite;
 
 use tokio::time::sleep;
 
@@ -32,6 +33,7 @@ pub enum Source {
 /// How a value is to be fetched.
 #[derive(Clone, Copy)]
 pub struct Ask<'a> {
+    rule: &'a Rule,
     want: Want,
     timeout: Span,
     zone: &'a Zone,
@@ -150,7 +152,7 @@ impl Probe {
     pub async fn run(&self, lanes: &Lanes, clock: &Clock, masker: &Masker, shown_in: &Zone) -> Reading {
         let mut first = None;
         for rule in &self.rules {
-            let ask = Ask { want: rule.want(), timeout: self.timeout, zone: &self.zone, clock, masker };
+            let ask = Ask { rule, want: rule.want(), timeout: self.timeout, zone: &self.zone, clock, masker };
             let reading = self.read(rule, ask, lanes, shown_in).await.unwrap_or_else(|why| Reading {
                 value: Value::Nothing,
                 verdict: Verdict::Unwell(Trouble::new(

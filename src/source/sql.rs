@@ -1,15 +1,14 @@
 //! The first column of a query's first row, from PostgreSQL, MySQL or SQLite, read in a read-only session.
 
-use std::{path::Path, time::Instant};
+use std::time::Instant;
 
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 use sqlx::{
-    AssertSqlSafe, Column, Connection, Executor, MySqlConnection, PgConnection, Row, SqlSafeStr, SqliteConnection,
-    TypeInfo, ValueRef, raw_sql, sqlite::SqliteConnectOptions,
+    AssertSqlSafe, Column, Connection, Executor, MySqlConnection, PgConnection, Row, SqlSafeStr, TypeInfo, raw_sql,
 };
 
-use super::{Ask, Unread};
+use super::{Ask, Unread, sqlite};
 use crate::{
     database::{self, DatabaseUrl},
     domain::check::Value,
@@ -36,7 +35,9 @@ impl Sql {
         let value = match &self.url {
             DatabaseUrl::Postgres(url) => self.postgres(&url.0, ask).await,
             DatabaseUrl::MySql(url) => self.mysql(&url.0, ask).await,
-            DatabaseUrl::Sqlite(path) => self.sqlite(path, ask).await,
+            DatabaseUrl::Sqlite(path) => {
+                sqlite::fetch(path, &self.query, Instant::now() + ask.timeout.duration()).await
+            }
         };
         value.map_err(|error| match database::is_transient(&error) {
             true => Unread::transient(database::describe(&error)),
@@ -51,7 +52,7 @@ impl Sql {
     /// Preparing refuses a second statement, which could leave the read-only transaction.
     /// Running it unprepared then gives every type as text.
     async fn postgres(&self, url: &str, ask: Ask<'_>) -> sqlx::Result<Value> {
-        let mut session = PgConnection::connect(url).await?;
+        let mut session = PgConnection::connect_with(&database::postgres_options(url)?).await?;
         // From version 14, the server can notice that a query's client has gone.
         let set_up = "SELECT set_config(name, wanted, true) FROM pg_settings JOIN (VALUES
             ('statement_timeout', $1), ('TimeZone', $2), ('client_connection_check_interval', '1000')
@@ -70,7 +71,7 @@ impl Sql {
     }
 
     async fn mysql(&self, url: &str, ask: Ask<'_>) -> sqlx::Result<Value> {
-        let mut session = MySqlConnection::connect(url).await?;
+        let mut session = MySqlConnection::connect_with(&database::mysql_options(url)?).await?;
         let version: String = raw_sql("SELECT version()").fetch_one(&mut session).await?.try_get_unchecked(0)?;
         let limit = match version.contains("MariaDB") {
             true => format!("max_statement_time = {}", ask.timeout.duration().as_secs_f64()),
@@ -88,21 +89,5 @@ impl Sql {
             (Some(text), "TIMESTAMP") => Value::Text(text + &offset),
             (Some(text), _) => Value::Text(text),
         })
-    }
-
-    async fn sqlite(&self, path: &Path, ask: Ask<'_>) -> sqlx::Result<Value> {
-        let options = SqliteConnectOptions::new().filename(path).read_only(true).pragma("query_only", "ON");
-        let mut session = SqliteConnection::connect_with(&options).await?;
-        let deadline = Instant::now() + ask.timeout.duration();
-        session.lock_handle().await?.set_progress_handler(10_000, move || Instant::now() < deadline);
-        // Outside a transaction, VACUUM INTO would create its file before it is refused.
-        raw_sql("BEGIN").execute(&mut session).await?;
-        let mut rows = raw_sql(self.sql()).fetch(&mut session);
-        // Asking for a second row reaches a statement that follows, and has it refused if it writes.
-        let (row, _) = (rows.try_next().await?, rows.try_next().await?);
-        let Some(row) = row.filter(|row| row.try_get_raw(0).is_ok_and(|value| !value.is_null())) else {
-            return Ok(Value::Nothing);
-        };
-        Ok(Value::Text(row.try_get_unchecked(0)?))
     }
 }

@@ -19,7 +19,7 @@ use super::{
     engine::{Session, in_time},
     migrations,
 };
-use crate::database::DatabaseUrl;
+use crate::database::{self, DatabaseUrl};
 
 /// Every PostgreSQL write takes this lock, so that writers take turns as they do on SQLite.
 const BEGIN_IN_TURN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7380396448181478499)";
@@ -38,7 +38,7 @@ impl Store {
     pub async fn open(url: &DatabaseUrl) -> Result<Store> {
         let store = match url {
             DatabaseUrl::Sqlite(path) => open_sqlite(path).await?,
-            DatabaseUrl::Postgres(url) => open_postgres(url.0.parse()?).await?,
+            DatabaseUrl::Postgres(url) => open_postgres(database::postgres_options(&url.0)?).await?,
             DatabaseUrl::MySql(_) => {
                 return Err(Error::Unsupported("flowwatch keeps its own data in SQLite or PostgreSQL"));
             }

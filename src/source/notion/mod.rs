@@ -1,5 +1,7 @@
 //! A Notion database's newest time, or its number of pages.
 
+mod count;
+
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -17,7 +19,6 @@ use crate::{
 
 /// Notion rounds its times down to the minute, which would make data look that much older.
 pub(super) const ROUNDING: Span = Span::mins(1);
-const MAX_PAGES: i64 = 100_000;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,30 +69,17 @@ impl TryFrom<Json> for Filter {
 impl Notion {
     pub(super) async fn fetch(&self, ask: Ask<'_>) -> Result<Value, Unread> {
         let path = format!("data_sources/{}/query", self.data_source(ask).await?);
+        if !matches!(ask.want, Want::Time | Want::Anything) {
+            return self.count(&path, ask).await;
+        }
         let mut query = self.filter.as_ref().map_or(json!({}), |Filter(filter)| json!({"filter": filter}));
-        if matches!(ask.want, Want::Time | Want::Anything) {
-            query["page_size"] = 1.into();
-            query["sorts"] = match &self.property {
-                Some(property) => json!([{"property": property, "direction": "descending"}]),
-                None => json!([{"timestamp": "last_edited_time", "direction": "descending"}]),
-            };
-            let reply = self.call(&path, Some(&query), ask).await?;
-            return results(&reply)?.first().map_or(Ok(Value::Nothing), |page| http::scalar(self.time_of(page), ask));
-        }
-        query["page_size"] = 100.into();
-        let mut count = 0;
-        for _ in 0..MAX_PAGES / 100 {
-            let reply = self.call(&path, Some(&query), ask).await?;
-            count += results(&reply)?.len() as i64;
-            if reply["request_status"]["type"] == "incomplete" {
-                break;
-            }
-            if reply["has_more"] != true {
-                return Ok(Value::Whole(count));
-            }
-            query["start_cursor"] = reply["next_cursor"].clone();
-        }
-        Err(Unread::lasting(format!("the count is incomplete after {count} pages; narrow it with filter")))
+        query["page_size"] = 1.into();
+        query["sorts"] = match &self.property {
+            Some(property) => json!([{"property": property, "direction": "descending"}]),
+            None => json!([{"timestamp": "last_edited_time", "direction": "descending"}]),
+        };
+        let reply = self.call(&path, Some(&query), ask).await?;
+        results(&reply)?.first().map_or(Ok(Value::Nothing), |page| http::scalar(self.time_of(page), ask))
     }
 
     /// A property's value is under its type's name, twice for a formula or rollup.

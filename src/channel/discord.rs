@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::json;
+use url::Url;
 
 use super::{Message, post};
 use crate::outbound::{Address, Fault, Reply};
@@ -14,6 +15,17 @@ pub struct Discord {
     pub webhook_url: Address,
 }
 
+/// The webhook's address in version 10 of the API, whose waits are in seconds. The address that Discord hands out
+/// names no version, and so gets an old one, whose waits may be in milliseconds.
+fn versioned(address: &Url) -> Url {
+    let mut url = address.clone();
+    let segments: Vec<_> = address.path().trim_matches('/').split('/').collect();
+    if let ["api", "webhooks", id, token] | ["api", "v6" | "v7", "webhooks", id, token] = segments[..] {
+        url.set_path(&format!("/api/v10/webhooks/{id}/{token}"));
+    }
+    url
+}
+
 fn escape(c: char, out: &mut String) {
     out.extend(r"\*_~`|#[]<>".contains(c).then_some('\\'));
     out.push(c);
@@ -24,6 +36,6 @@ impl Discord {
         let content = message.plain(2000, escape, |link| format!("{}: <{}>", link.label, link.url));
         let body = json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
         // Without `wait`, Discord answers before it knows whether the message is saved.
-        post(self.webhook_url.url(), |request| request.query(&[("wait", "true")]).json(&body)).await
+        post(&versioned(self.webhook_url.url()), |request| request.query(&[("wait", "true")]).json(&body)).await
     }
 }

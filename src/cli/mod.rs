@@ -56,7 +56,9 @@ enum Command {
     #[command(after_help = "Example:\n  flowwatch validate && sudo systemctl reload flowwatch")]
     Validate,
     /// Print a token
-    #[command(after_help = "Example:\n  curl \"http://127.0.0.1:8470/ping/$(flowwatch token ingest)/backup?every=1d\"")]
+    #[command(
+        after_help = "Example:\n  curl -fsS -m 10 --retry 5 --retry-all-errors \"http://127.0.0.1:8470/ping/$(flowwatch token ingest)/backup?every=1d\""
+    )]
     Token(token::Args),
     /// Show every monitor and check, with what is wrong first
     #[command(after_help = "Example:\n  flowwatch status --tag acme")]
@@ -141,7 +143,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
     let context = Context { place: Place::find(config.clone()), json };
     outbound::configure(config::network_for_commands(&context.place));
     match command {
-        Command::Run => run::run(&context).await?,
+        Command::Run => return run::run(&context).await,
         Command::Init => init::run(config)?,
         Command::Validate => validate::run(&context)?,
         Command::Token(args) => token::run(&context, args)?,

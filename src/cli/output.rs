@@ -24,8 +24,11 @@ macro_rules! warn {
 }
 
 pub fn line(mut to: impl Write, text: &str) -> io::Result<()> {
-    let printable: String = text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
-    to.write_all((printable + "\n").as_bytes())
+    to.write_all((printable(text) + "\n").as_bytes())
+}
+
+pub fn printable(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
 }
 
 /// Prints JSON as it is: it escapes what a terminal would act on, and a payload must stay byte for byte.

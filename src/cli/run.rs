@@ -1,10 +1,10 @@
 //! `flowwatch run`.
 
-use std::{net::SocketAddr, path::Path};
+use std::{backtrace::Backtrace, net::SocketAddr, path::Path, process::ExitCode};
 
 use anyhow::Result;
 
-use super::Context;
+use super::{Context, output};
 use crate::{
     config::{Config, Place, Server},
     daemon,
@@ -12,15 +12,18 @@ use crate::{
     domain::{alert::web_url, text},
 };
 
-pub async fn run(Context { place, .. }: &Context) -> Result<()> {
-    daemon::logs::init();
+pub async fn run(Context { place, .. }: &Context) -> Result<ExitCode> {
+    let _log = daemon::logs::init()?;
     // A panic in any task ends the process, for systemd to restart: a half-alive watchdog is the worst kind.
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
+    std::panic::set_hook(Box::new(|panic| {
+        daemon::logs::last_words(&format!("flowwatch {panic}\n{}", Backtrace::capture()));
         std::process::abort();
     }));
-    daemon::run(place, |app, address| greet(place, &app.config(), address)).await
+    if let Err(error) = daemon::run(place, |app, address| greet(place, &app.config(), address)).await {
+        daemon::logs::last_words(&output::printable(&format!("error: {error:#}")));
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn greet(place: &Place, config: &Config, address: SocketAddr) {
@@ -37,7 +40,7 @@ fn greet(place: &Place, config: &Config, address: SocketAddr) {
     let (token, public) = (token_command(place, config), config.page_url("").as_deref().and_then(web_url));
     let dashboard = public.map_or_else(|| format!("{url}/"), String::from);
     tracing::info!("the dashboard is at {dashboard} and this prints its token:\n  {token} admin");
-    tracing::info!("to watch a job, end it with:\n  curl -fsS \"{url}/ping/$({token} ingest)/my-job?every=1h\"");
+    tracing::info!("to watch a job, end it with:\n  {} \"{url}/ping/$({token} ingest)/my-job?every=1h\"", Server::CURL);
 }
 
 /// A command that prints a token from any folder, so that the token itself is never logged.

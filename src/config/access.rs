@@ -44,6 +44,10 @@ fn socket<'de, D: serde::Deserializer<'de>>(from: D) -> Result<SocketAddr, D::Er
 }
 
 impl Server {
+    /// How every curl line that is shown to people starts. It tries for half a minute, which outlasts a restart.
+    /// `--retry` alone gives up on a refused connection, and on one that Docker's proxy accepts and then drops.
+    pub const CURL: &str = "curl -fsS -m 10 --retry 5 --retry-all-errors";
+
     pub(super) fn tokens(&self) -> impl Iterator<Item = String> {
         [&self.ingest_token, &self.admin_token].into_iter().flatten().map(|token| token.reveal().into())
     }

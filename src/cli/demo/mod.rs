@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    daemon::logs::init();
+    let _log = daemon::logs::init()?;
     let (folder, shop) = (tempfile::tempdir()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
     let (file, feed) = (folder.path().join("flowwatch.toml"), folder.path().join("prices.csv"));
     std::fs::write(&file, include_str!("flowwatch.toml"))?;

@@ -4,26 +4,42 @@ use std::{
     ffi::OsString,
     future::poll_fn,
     io::{self, IsTerminal},
-    os::unix::process::ExitStatusExt,
-    process::Stdio,
-    sync::{Mutex, PoisonError},
+    os::{fd::AsFd, unix::process::ExitStatusExt},
+    process::ExitStatus,
     task::Poll,
-    time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    process::Command,
-    signal::unix::{SignalKind, signal},
+    process::{Child, Command},
+    signal::unix::{self, SignalKind},
     sync::watch,
-    time::timeout,
 };
 
-use crate::domain::run::MAX_LOG;
+use super::output::{Output, Tail};
 
-/// More than the agent keeps, so that it can mask a secret before it cuts.
-const TAIL: usize = MAX_LOG + 8192;
+/// The signals that are passed on to the command.
+pub struct Signals(Vec<(Signal, unix::Signal)>);
+
+impl Signals {
+    pub fn listen() -> io::Result<Signals> {
+        let kinds = [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
+        // A handler would undo nohup for the command.
+        let ignored = ignored_signals().unwrap_or(0);
+        let heeded = kinds.into_iter().filter(|kind| ignored >> (kind.as_raw() - 1) & 1 == 0);
+        let listen = |kind: Signal| Ok((kind, unix::signal(SignalKind::from_raw(kind.as_raw()))?));
+        heeded.map(listen).collect::<io::Result<_>>().map(Signals)
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        poll_fn(|context| {
+            let came =
+                self.0.iter_mut().find_map(|(kind, signal)| signal.poll_recv(context).is_ready().then_some(*kind));
+            came.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}
 
 /// A bit for each signal that this process was started to ignore.
 fn ignored_signals() -> Option<u64> {
@@ -31,84 +47,60 @@ fn ignored_signals() -> Option<u64> {
     u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?.trim(), 16).ok()
 }
 
-/// The index of the next that comes.
-async fn next_signal(signals: &mut [tokio::signal::unix::Signal]) -> usize {
-    poll_fn(|context| {
-        signals.iter_mut().position(|signal| signal.poll_recv(context).is_ready()).map_or(Poll::Pending, Poll::Ready)
-    })
-    .await
+pub struct Ending {
+    /// As a shell would give it.
+    pub status: u8,
+    pub log: String,
 }
 
-/// Runs the command to its end, and gives its exit status as a shell would.
-pub async fn supervise(command: &[OsString], tail: &Mutex<Vec<u8>>) -> io::Result<u8> {
-    let mut kinds = vec![Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
-    // A handler would undo nohup for the command.
-    let ignored = ignored_signals().unwrap_or(0);
-    kinds.retain(|kind| ignored >> (kind.as_raw() - 1) & 1 == 0);
-    let mut signals =
-        kinds.iter().map(|kind| signal(SignalKind::from_raw(kind.as_raw()))).collect::<io::Result<Vec<_>>>()?;
+/// Runs the command to its end. It fails only if the command cannot be started.
+pub async fn supervise(command: &[OsString], signals: &mut Signals) -> io::Result<Ending> {
+    let out = Output::of(io::stdout().as_fd()).await?;
+    let err = Output::of(io::stderr().as_fd()).await?;
     let mut child =
-        Command::new(&command[0]).args(&command[1..]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let (stdout, stderr, (has_ended, ended)) = (child.stdout.take(), child.stderr.take(), watch::channel(false));
+        Command::new(&command[0]).args(&command[1..]).stdout(out.for_command()).stderr(err.for_command()).spawn()?;
+    let relayed = Tail::default();
+    let (has_ended, ended) = watch::channel(false);
+    let relay_out = out.relay(child.stdout.take(), &relayed, &ended);
+    let relay_err = err.relay(child.stderr.take(), &relayed, &ended);
     let wait = async {
-        let status = loop {
-            tokio::select! {
-                status = child.wait() => break status,
-                index = next_signal(&mut signals) => {
-                    // A terminal has sent its keys' signals to the command as well.
-                    let typed = [Signal::INT, Signal::QUIT].contains(&kinds[index]) && io::stdin().is_terminal();
-                    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !typed) {
-                        kill_process(pid, kinds[index]).ok();
-                    }
-                }
-            }
-        };
+        let status = wait(&mut child, signals).await;
         has_ended.send_replace(true);
         status
     };
-    let (status, stdout, stderr) = tokio::join!(
-        wait,
-        tee(stdout, tokio::io::stdout(), tail, &ended),
-        tee(stderr, tokio::io::stderr(), tail, &ended)
-    );
-    pass_on(stdout, io::stdout().into());
-    pass_on(stderr, io::stderr().into());
-    status.map(|status| status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
-}
+    let (status, wrote_out, wrote_err) = tokio::join!(wait, relay_out, relay_err);
+    let status = status?;
+    let mut status = status.code().or(status.signal().map(status_after)).unwrap_or(1);
 
-/// What the command left running would die at its next write if nothing read the pipe.
-fn pass_on(pipe: Option<impl TryInto<Stdio>>, to: Stdio) {
-    if let Some(pipe) = pipe.and_then(|pipe| pipe.try_into().ok()) {
-        Command::new("cat").stdin(pipe).stdout(to).stderr(Stdio::null()).spawn().ok();
+    let log = Tail::default();
+    log.push(&out.added_to_file().unwrap_or_default());
+    log.push(&relayed.into_bytes());
+    if !err.is_same_as(&out) {
+        log.push(&err.added_to_file().unwrap_or_default());
     }
+    // The command may have ended well only because its last writes went to this process.
+    if let (0, Err(error)) = (status, wrote_out.and(wrote_err)) {
+        log.push(format!("\nflowwatch: cannot write the command's output: {error}").as_bytes());
+        status = if error.kind() == io::ErrorKind::BrokenPipe { status_after(Signal::PIPE.as_raw()) } else { 1 };
+    }
+    Ok(Ending { status: status as u8, log: String::from_utf8_lossy(&log.into_bytes()).into() })
 }
 
-/// Copies a stream and keeps its tail. What the command left running may hold the pipe open, so once it
-/// has `ended`, only what is already there is read, and the pipe is given back.
-async fn tee<Pipe: AsyncRead + Unpin>(
-    from: Option<Pipe>,
-    mut to: impl AsyncWrite + Unpin,
-    tail: &Mutex<Vec<u8>>,
-    ended: &watch::Receiver<bool>,
-) -> Option<Pipe> {
-    let (mut from, mut buffer, mut reads_left) = (from?, vec![0; 64 * 1024], 20);
-    while reads_left > 0 {
-        let had_ended = *ended.borrow();
-        reads_left -= i32::from(had_ended);
-        let read = match timeout(Duration::from_millis(100), from.read(&mut buffer)).await {
-            Ok(length) => &buffer[..length.ok().filter(|length| *length > 0)?],
-            Err(_) if had_ended => break,
-            Err(_) => continue,
-        };
-        {
-            let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-            tail.extend_from_slice(read);
-            let excess = tail.len().saturating_sub(TAIL);
-            tail.drain(..excess);
+fn status_after(signal: i32) -> i32 {
+    128 + signal
+}
+
+async fn wait(child: &mut Child, signals: &mut Signals) -> io::Result<ExitStatus> {
+    loop {
+        tokio::select! {
+            status = child.wait() => return status,
+            signal = signals.next() => {
+                // A terminal has sent its keys' signals to the command as well.
+                let typed = [Signal::INT, Signal::QUIT].contains(&signal) && io::stdin().is_terminal();
+                if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !typed) {
+                    kill_process(pid, signal).ok();
+                }
+            }
         }
-        // Closing the pipe passes a reader's leaving on to the command.
-        to.write_all(read).await.ok()?;
-        to.flush().await.ok()?;
     }
-    Some(from)
 }

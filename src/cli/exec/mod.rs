@@ -1,24 +1,22 @@
 //! `flowwatch exec`. Whatever becomes of the reports, the command runs and its exit status is passed on.
 
 mod child;
+mod output;
+mod report;
 
-use std::{
-    ffi::OsString,
-    io,
-    process::ExitCode,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{ffi::OsString, io, process::ExitCode};
 
 use anyhow::Result;
-use reqwest::Method;
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::sync::Notify;
 
-use super::{
-    Context,
-    agent::{Agent, Refusal},
+use self::{
+    child::{Ending, Signals},
+    report::Reporter,
 };
+use super::{Context, agent::Agent};
+use crate::clock::Clock;
 use crate::domain::{
     cron::Cron,
     name::Name,
@@ -38,50 +36,70 @@ pub struct Args {
     /// How late a run may be
     #[arg(long, value_name = "DURATION")]
     grace: Option<Span>,
-    /// The cron line's zone
+    /// The cron line's zone [default: this machine's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<Zone>,
+    /// How long to keep trying to report, while the agent is away
+    #[arg(long, default_value = "30s", value_name = "DURATION")]
+    retry_for: Span,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let agent = Agent::with_token(context, |server| &server.ingest_token);
-    let agent = agent
-        .map(|agent| agent.within(Span::secs(5)))
-        .inspect_err(|error| warn!("flowwatch: this run is not reported: {error:#}"));
+    let not_reported = |error: &anyhow::Error| warn!("flowwatch: this run is not reported: {error:#}");
+    let reporter = Agent::with_token(context, |server| &server.ingest_token)
+        .map(|agent| Reporter { agent: agent.within(Span::secs(5)), retry_for: args.retry_for })
+        .inspect_err(not_reported);
+    let timezone = args.timezone.or_else(|| args.cron.as_ref().and_then(|_| zone_of_cron(context)));
     let mut report = json!({
         "monitor": args.name, "rid": format!("{:016x}", fastrand::u64(..)), "outcome": "start",
-        "every": args.every, "cron": args.cron, "grace": args.grace, "timezone": args.timezone,
+        "every": args.every, "cron": args.cron, "grace": args.grace, "timezone": timezone,
     });
-    let tail = Mutex::new(Vec::new());
-    let start = async {
-        if let Ok(agent) = &agent {
-            drop(send(agent, &report, 1).await)
+    let mut signals = Signals::listen()?;
+    let has_ended = Notify::new();
+    let run = async {
+        let ending = child::supervise(&args.command, &mut signals).await;
+        has_ended.notify_one();
+        ending.unwrap_or_else(|error| not_started(&args.command[0], &error))
+    };
+    let report_start = async {
+        if let Ok(reporter) = &reporter {
+            reporter.send(&report, has_ended.notified()).await.ok();
         }
     };
-    let (status, ()) = tokio::join!(child::supervise(&args.command, &tail), start);
-    let mut log = String::from_utf8_lossy(&tail.into_inner().unwrap_or_else(PoisonError::into_inner)).into_owned();
-    let status = status.unwrap_or_else(|error| {
-        log = format!("flowwatch: cannot run {}: {error}", args.command[0].display());
-        warn!("{log}");
-        if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
-    });
-    (report["outcome"], report["exit_status"], report["log"]) = (Value::Null, status.into(), log.into());
-    if let Ok(agent) = &agent {
-        send(agent, &report, 3).await.unwrap_or_else(|error| warn!("flowwatch: this run is not reported: {error:#}"));
+    let (Ending { status, log }, ()) = tokio::join!(run, report_start);
+
+    report["outcome"] = Value::Null;
+    report["exit_status"] = status.into();
+    report["log"] = log.into();
+    if let Ok(reporter) = &reporter {
+        let interrupted = async { _ = signals.next().await };
+        reporter.send(&report, interrupted).await.unwrap_or_else(|error| not_reported(&error));
     }
     Ok(ExitCode::from(status))
 }
 
-async fn send(agent: &Agent, report: &Value, mut tries: u32) -> Result<()> {
-    loop {
-        tries -= 1;
-        match agent.call(Method::POST, "runs", &[], Some(report.to_string())).await {
-            Err(error) if tries > 0 && error.downcast_ref().is_none_or(|refusal: &Refusal| refusal.status >= 500) => {
-                sleep(Duration::from_secs(1)).await;
-            }
-            outcome => return outcome.map(drop),
-        }
+fn not_started(program: &OsString, error: &io::Error) -> Ending {
+    let log = format!("flowwatch: cannot run {}: {error}", program.display());
+    warn!("{log}");
+    Ending { status: if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, log }
+}
+
+/// The zone in which this machine's cron reads its lines. The agent may be in another, so it is sent by name.
+fn zone_of_cron(context: &Context) -> Option<Zone> {
+    if let Some(zone) = context.place.environment.get("CRON_TZ").and_then(|name| name.parse().ok()) {
+        return Some(zone);
     }
+    // A machine that has no zone set, as most containers have not, keeps UTC.
+    let system = TimeZone::try_system().unwrap_or(TimeZone::UTC);
+    // Where /etc/localtime is a copy and not a link, only /etc/timezone has the name.
+    let name = system.iana_name().map(String::from).or_else(|| std::fs::read_to_string("/etc/timezone").ok());
+    let now = Clock::system().now().into();
+    let zone = name.and_then(|name| name.parse().ok()).unwrap_or(Zone::UTC);
+    if zone.0.to_offset(now) != system.to_offset(now) {
+        warn!("flowwatch: this machine's time zone has no name, so the agent's is used; add --timezone");
+        return None;
+    }
+    Some(zone)
 }

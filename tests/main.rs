@@ -22,6 +22,7 @@ mod gaps;
 mod import;
 mod keys;
 mod last_word;
+mod learning;
 mod letters;
 mod masking;
 mod metrics;

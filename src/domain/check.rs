@@ -91,6 +91,9 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Stands for `max_age = "usual"`. Any time passes here, and the check's rhythm then judges it.
+    pub const USUAL_AGE: Span = Span(i64::MAX);
+
     pub fn want(&self) -> Want {
         match self {
             Rule { max_age: Some(_), .. } => Want::Time,
@@ -124,7 +127,11 @@ impl Rule {
             Value::Time(_) => return None,
             _ => "nothing there".into(),
         };
-        Some(Trouble::new(Kind::Stale, format!("data at most {max_age} old"), seen))
+        let expected = match max_age {
+            Rule::USUAL_AGE => "data of the usual age".into(),
+            _ => format!("data at most {max_age} old"),
+        };
+        Some(Trouble::new(Kind::Stale, expected, seen))
     }
 
     fn on_range(&self, value: &Value, zone: &Zone) -> Option<Trouble> {

@@ -18,6 +18,11 @@ words! {
         Expiring = "expiring",
         Invalid = "invalid",
         Inactive = "inactive",
+        Quiet = "quiet",
+        Empty = "empty",
+        Fields = "fields",
+        Slow = "slow",
+        Surge = "surge",
     }
 }
 
@@ -34,7 +39,17 @@ impl Kind {
             Kind::Expiring => "is expiring",
             Kind::Invalid => "has an invalid schedule",
             Kind::Inactive => "is inactive",
+            Kind::Quiet => "is quiet",
+            Kind::Empty => "is running empty",
+            Kind::Fields => "has lost a field",
+            Kind::Slow => "is slow",
+            Kind::Surge => "has a surge",
         }
+    }
+
+    /// Whether a learned rule finds it, and not a written one.
+    pub fn is_learned(self) -> bool {
+        matches!(self, Kind::Quiet | Kind::Empty | Kind::Fields | Kind::Slow | Kind::Surge)
     }
 }
 
@@ -50,12 +65,15 @@ pub struct Trouble {
     /// The end of the run's log.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
-    /// A count below the usual, which a person can accept as the new level.
+    /// A count below the usual, or data older than usual, which a person can accept as normal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_drop: bool,
     /// The error log has this failure, and its alert stands for the incident's opening.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub logged: bool,
+    /// The page of the n8n execution that shows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub execution_url: Option<String>,
 }
 
 impl Trouble {
@@ -68,6 +86,7 @@ impl Trouble {
             log: String::new(),
             is_drop: false,
             logged: false,
+            execution_url: None,
         }
     }
 

@@ -16,6 +16,7 @@ pub mod fingerprint;
 pub mod incident;
 pub mod json;
 pub mod key;
+pub mod learning;
 pub mod letter;
 pub mod monitor;
 pub mod name;

@@ -9,6 +9,7 @@ use super::{
     counts::Expect,
     incident::{Kind, Trouble, Verdict},
     is_default,
+    learning::calendar::Holidays,
     polled::Link,
     schedule::Schedule,
     time::{Span, Time, Zone},
@@ -36,6 +37,18 @@ pub struct Rules {
     /// A run has failed if its log has one of these.
     #[serde(skip_serializing_if = "is_default")]
     pub fail_on: Vec<String>,
+    /// A monitor learns what is usual unless this is false, and a check only if it is true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub learn: Option<bool>,
+    /// Its own, besides those of the whole configuration.
+    #[serde(skip_serializing_if = "is_default")]
+    pub holidays: Holidays,
+    /// The zone of its learned week, if that is not the configured one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timezone: Option<Zone>,
+    /// Its silence is good news or someone else's fault, as with an error workflow or a sub-workflow.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_be_silent: bool,
     /// Set for a credential.
     #[serde(skip_serializing_if = "is_default")]
     pub expiry: Option<Expiry>,

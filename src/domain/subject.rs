@@ -6,13 +6,14 @@ use super::{
     check::{Check, Value},
     incident::{Incident, Kind, Trouble, Verdict},
     is_default,
+    learning::subject::Learning,
     monitor::{Gap, Monitor},
     name::{Name, Patterns},
     polled::Polled,
     rules::Rules,
     schedule::Schedule,
     telling::Told,
-    time::{Time, Zone},
+    time::{Time, Zone, earliest},
 };
 
 words! {
@@ -79,6 +80,8 @@ pub struct State {
     pub incident: Option<Box<Incident>>,
     #[serde(skip_serializing_if = "is_default")]
     pub told: Box<Told>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub learning: Box<Learning>,
 }
 
 /// Where a monitor's runs are. Each run names the one before it, so a ping updates no index.
@@ -144,6 +147,7 @@ impl Subject {
         self.name = declared.name.as_str().into();
         self.state.polled.take_if(|_| origin != Origin::N8n);
         (self.origin, self.rules) = (origin, declared.rules.clone());
+        self.adapt_learning();
     }
 
     /// Ends the watch and any open incident. Its history, errors and letters stay, and so do
@@ -153,6 +157,7 @@ impl Subject {
         self.origin = Origin::Implied;
         self.state.monitor.stop_watching();
         self.state.polled = None;
+        self.adapt_learning();
         self.state.check = Check::default();
         self.state.told.status = Default::default();
         let incident = *self.state.incident.take()?;
@@ -215,8 +220,13 @@ impl Subject {
             Some(expiry) => self.state.incident.is_none().then(|| expiry.warn_at()),
             None if self.origin == Origin::N8n => None,
             None if self.is_late_for_nothing() => Some(Time(0)),
-            None => self.state.monitor.look_at(&self.rules),
+            None => earliest([self.state.monitor.look_at(&self.rules), self.review_at()]),
         }
+    }
+
+    /// When it is late, stuck or quiet, unless a run comes first.
+    pub fn deadline_at(&self) -> Option<Time> {
+        self.state.monitor.deadline_at(&self.rules).or(self.quiet_at())
     }
 
     /// Opens an incident, with the id `id`.
@@ -255,13 +265,18 @@ impl Subject {
 
     /// Whether its open incident comes from a comparison with what is usual, which a person can overrule.
     pub fn can_accept(&self) -> bool {
-        self.state.incident.as_ref().is_some_and(|incident| incident.trouble.is_drop)
+        self.state
+            .incident
+            .as_ref()
+            .is_some_and(|incident| incident.trouble.is_drop || incident.trouble.kind.is_learned())
     }
 
     /// Closes the open incident, and takes what was seen as usual from now on. `items` is the last run's count.
     pub fn accept(&mut self, items: Option<i64>, now: Time) -> Option<IncidentChange> {
         let seen = self.state.incident.as_ref()?.trouble.seen.clone();
-        self.state.monitor.accept_count(items);
+        if self.open_kind() == Some(Kind::Count) {
+            self.state.monitor.accept_count(items);
+        }
         let change = self.revise(Verdict::Well(seen), now);
         self.state.told.status.accepted();
         change
@@ -280,5 +295,6 @@ impl Subject {
             (polled.triggered_at, polled.sampled_at) = (polled.triggered_at.min(Some(now)), None);
         }
         self.state.told.rewind(now);
+        self.state.learning.runs.rewind(now);
     }
 }

@@ -1,0 +1,5 @@
+//! Learning what is usual: the rules by themselves, a simulated year, and the agent with pings, checks and n8n.
+
+mod rhythm;
+mod streams;
+mod year;

@@ -9,3 +9,9 @@ ALTER TABLE incident ADD COLUMN log TEXT NOT NULL DEFAULT '';
 
 DROP INDEX error_untold;
 CREATE INDEX error_untold ON error (subject_id, id) WHERE untold > 0;
+
+-- "committed" also said of an email that it had been tried, which nothing needs to know any more.
+ALTER TABLE delivery RENAME COLUMN committed TO has_stand_in;
+UPDATE delivery SET has_stand_in = FALSE WHERE role <> 'chat' AND has_stand_in;
+ALTER TABLE delivery ADD COLUMN retry_apart BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE INDEX alert_only_logged ON alert (subject_id) WHERE via = 'log';

@@ -197,6 +197,90 @@ async fn mending_the_configuration_delivers_what_was_waiting_in_order() {
     assert_eq!(world.setup.smtp.mails()[0].subject, "[flowwatch] Job failed");
 }
 
+on_both! {
+    async fn a_recovery_takes_along_the_failure_that_was_refused(backend) {
+        let world = failing(backend, "", Answer::new(404, "no_service")).await;
+        world.setup.slack.behave(chats::slack);
+        world.ping("job").await;
+        world.pass("5s").await;
+        world.reload("[[monitor]]\nname = 'Job'").await;
+        world.pass("2h").await;
+        let [text] = &world.setup.slack.texts()[..] else { panic!("not one message") };
+        assert_has!(text.split_once("Job failed").unwrap().1, "Job has recovered");
+    }
+
+    async fn the_log_is_not_delivery(backend) {
+        let monitors = many(3, "");
+        let world = World::start(backend, &monitors).await;
+        world.ping("job-0/fail").await;
+        world.pass("5s").await;
+        world.setup.slack.always(Answer::new(404, ""));
+        world.file(json!({"workflow": "orders", "error": "queued for the dead Slack"})).await;
+        world.pass("5s").await;
+        world.patch("dead-letters/1", json!({"status": "resolved"})).await;
+        world.reload(&format!("# no [slack]\n{monitors}")).await;
+        for address in ["job-0", "job-1/fail", "job-1", "job-2/fail"] {
+            world.ping(address).await;
+        }
+        world.pass("1h").await;
+        assert_eq!(world.app.health.status().undelivered, 0);
+        for _ in 0..2 {
+            world.reload(&format!("[slack]\nwebhook_url = '${{TARGET}}'\n{monitors}")).await;
+            world.pass("1m").await;
+        }
+        assert_eq!(world.setup.target.titles(), ["3 alerts"]);
+        assert_has!(world.setup.target.texts()[0], "queued for the dead Slack", "job 0 has recovered", "job 2 failed");
+    }
+}
+
+#[tokio::test]
+async fn an_alert_that_is_always_refused_neither_blocks_nor_follows_a_later_one() {
+    let world = failing(Sqlite, "", Answer::new(403, "not this one")).await;
+    world.setup.slack.behave(|seen| Answer::new(if seen.body.contains("Job failed") { 403 } else { 200 }, "ok"));
+    world.ping("job").await;
+    world.pass("5s").await;
+    world.setup.slack.behave(chats::slack);
+    world.pass("2h").await;
+    assert_eq!(world.setup.slack.titles(), ["Job has recovered"]);
+    assert!(world.list("alerts?status=pending").await.is_empty());
+}
+
+#[tokio::test]
+async fn an_email_that_could_not_go_does_not_follow_the_recovery() {
+    let world = World::start(Sqlite, &format!("{EMAIL}[[monitor]]\nname = 'Job'")).await;
+    world.setup.slack.always(Answer::new(404, ""));
+    world.setup.smtp.set_mood(Mood::Refusing("", "451 busy"));
+    world.ping("job/fail").await;
+    world.pass("1m").await;
+    world.setup.slack.behave(chats::slack);
+    world.ping("job").await;
+    world.pass("1m").await;
+    world.setup.smtp.set_mood(Mood::Accepting);
+    world.pass("2h").await;
+    assert_eq!((world.setup.slack.titles(), world.setup.smtp.mails().len()), (vec!["2 alerts".into()], 0));
+}
+
+#[tokio::test]
+async fn a_long_retry_after_ends_with_a_reload_or_a_restart_and_a_short_one_is_kept() {
+    for (wait, sent_at_once) in [(86_400, 1), (30, 0)] {
+        let mut world = failing(Sqlite, "", Answer::new(429, "").header("retry-after", wait)).await;
+        world.setup.slack.behave(chats::slack);
+        world.restart_after("1s").await;
+        world.settle().await;
+        assert_eq!(world.setup.slack.titles().len(), sent_at_once);
+    }
+}
+
+#[tokio::test]
+async fn whoever_heard_of_the_trouble_hears_of_the_recovery() {
+    let job = "[[monitor]]\nname = 'Job'";
+    let world = failing(Sqlite, "", Answer::new(200, "ok")).await;
+    world.reload(&format!("[[route]]\nmatch = 'job'\nslack.webhook_url = '${{TARGET}}'\n{job}")).await;
+    world.ping("job").await;
+    world.pass("5s").await;
+    assert_eq!(world.setup.slack.titles(), ["Job failed", "Job has recovered"]);
+}
+
 #[tokio::test]
 async fn email_that_is_added_while_slack_is_down_stands_in_for_what_was_waiting() {
     let world = failing(Sqlite, "", Answer::new(503, "")).await;

@@ -4,8 +4,11 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::{Message, post};
-use crate::outbound::{Address, Fault, Reply};
+use super::{Message, Sending, Transport, post, read};
+use crate::{
+    domain::delivery::{Audience, SendOutcome},
+    outbound::Address,
+};
 
 const SUPPRESS_EMBEDS: u8 = 1 << 2;
 
@@ -31,11 +34,19 @@ fn escape(c: char, out: &mut String) {
     out.push(c);
 }
 
-impl Discord {
-    pub(super) async fn send(&self, message: &Message) -> Result<Reply, Fault> {
+impl Transport for Discord {
+    const AUDIENCE: Audience = Audience::Chat;
+
+    fn secrets(&self) -> Vec<String> {
+        self.webhook_url.credential_in_path()
+    }
+
+    async fn send(&self, message: &Message, sending: &Sending<'_>) -> SendOutcome {
         let content = message.plain(2000, escape, |link| format!("{}: <{}>", link.label, link.url));
         let body = json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
         // Without `wait`, Discord answers before it knows whether the message is saved.
-        post(&versioned(self.webhook_url.url()), |request| request.query(&[("wait", "true")]).json(&body)).await
+        let reply =
+            post(&versioned(self.webhook_url.url()), |request| request.query(&[("wait", "true")]).json(&body)).await;
+        read(reply, sending)
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod discord;
 pub mod email;
+mod log;
 mod message;
 pub mod slack;
 pub mod telegram;
@@ -14,7 +15,7 @@ pub use self::message::Message;
 use crate::{
     domain::{
         class::Class,
-        delivery::SendOutcome,
+        delivery::{self, Audience, SendOutcome},
         secret::Masker,
         time::{Span, Time},
     },
@@ -23,29 +24,94 @@ use crate::{
 
 const TIMEOUT: Span = Span::secs(10);
 
-#[derive(Clone, Debug)]
-pub enum Channel {
-    Slack(slack::Slack),
-    Telegram(telegram::Telegram),
-    Discord(discord::Discord),
-    Webhook(webhook::Webhook),
-    Email(Box<email::Mailbox>),
-    /// Where alerts go when nothing else is configured.
-    Log,
+/// The table of channels: each one's key in the configuration, and its type. A new channel is a file that implements
+/// `Transport`, and a line here. Email is apart, since one table of it makes a channel for each mailbox.
+///
+/// It calls the macro `$then` with the table in brackets, and then `$more`.
+macro_rules! with_channels {
+    ($then:ident! { $($more:tt)* }) => {
+        $then! {
+            [
+                slack: Slack,
+                telegram: Telegram,
+                discord: Discord,
+                webhook: Webhook,
+            ]
+            $($more)*
+        }
+    };
+}
+pub(crate) use with_channels;
+
+/// What each kind of channel provides.
+trait Transport {
+    const AUDIENCE: Audience;
+
+    /// The strings in its settings that must be masked wherever they turn up.
+    fn secrets(&self) -> Vec<String>;
+
+    async fn send(&self, message: &Message, sending: &Sending<'_>) -> SendOutcome;
 }
 
-impl Channel {
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Channel::Slack(_) => "slack",
-            Channel::Telegram(_) => "telegram",
-            Channel::Discord(_) => "discord",
-            Channel::Webhook(_) => "webhook",
-            Channel::Email(_) => "email",
-            Channel::Log => "log",
-        }
-    }
+/// What a channel needs beside the message.
+struct Sending<'a> {
+    masker: &'a Masker,
+    now: Time,
+}
 
+macro_rules! declare_channel {
+    ([$($key:ident: $type:ident,)+]) => {
+        #[derive(Clone, Debug)]
+        pub enum Channel {
+            $($type($key::$type),)+
+            Email(Box<email::Mailbox>),
+            /// Where alerts go when nothing else is configured.
+            Log,
+        }
+
+        impl Channel {
+            /// The keys that the configuration can name.
+            pub const KEYS: &[&str] = &[$(stringify!($key),)+ "email"];
+
+            pub fn kind(&self) -> &'static str {
+                match self {
+                    $(Channel::$type(_) => stringify!($key),)+
+                    Channel::Email(_) => "email",
+                    Channel::Log => delivery::LOG,
+                }
+            }
+
+            pub fn audience(&self) -> Audience {
+                match self {
+                    $(Channel::$type(_) => $key::$type::AUDIENCE,)+
+                    Channel::Email(_) => email::Mailbox::AUDIENCE,
+                    Channel::Log => log::Log::AUDIENCE,
+                }
+            }
+
+            pub fn secrets(&self) -> Vec<String> {
+                match self {
+                    $(Channel::$type(channel) => channel.secrets(),)+
+                    Channel::Email(mailbox) => mailbox.secrets(),
+                    Channel::Log => log::Log.secrets(),
+                }
+            }
+
+            pub async fn send(&self, message: &Message, masker: &Masker, now: Time) -> SendOutcome {
+                let sending = &Sending { masker, now };
+                match self {
+                    $(Channel::$type(channel) => channel.send(message, sending).await,)+
+                    Channel::Email(mailbox) => mailbox.send(message, sending).await,
+                    Channel::Log => log::Log.send(message, sending).await,
+                }
+            }
+        }
+    };
+}
+
+with_channels!(declare_channel! {});
+
+impl Channel {
     /// Tells it from the other channels of its route.
     pub fn name(&self) -> String {
         match self {
@@ -54,35 +120,9 @@ impl Channel {
         }
     }
 
-    /// The kind of channel that a destination's name starts with.
-    pub fn kind_in(name: &str) -> &str {
-        name.split_once(' ').map_or(name, |(kind, _)| kind)
-    }
-
-    pub fn is_chat(&self) -> bool {
-        matches!(self, Channel::Slack(_) | Channel::Telegram(_) | Channel::Discord(_))
-    }
-
     /// Whether people read it, so that messages are spaced and folded.
     pub fn is_paced(&self) -> bool {
-        !matches!(self, Channel::Webhook(_) | Channel::Log)
-    }
-
-    pub async fn send(&self, message: &Message, masker: &Masker, now: Time) -> SendOutcome {
-        let read = |reply| read(reply, masker, now);
-        match self {
-            Channel::Slack(slack) => slack.send(message, read).await,
-            Channel::Telegram(telegram) => read(telegram.send(message).await),
-            Channel::Discord(discord) => read(discord.send(message).await),
-            Channel::Webhook(webhook) => read(webhook.send(message, now).await),
-            Channel::Email(mailbox) => mailbox.send(message, masker, now).await,
-            Channel::Log => {
-                for (_, alert) in &message.alerts {
-                    tracing::warn!("ALERT {}\n{}", alert.headline(), alert.detail());
-                }
-                SendOutcome::Accepted
-            }
-        }
+        self.audience() != Audience::Program
     }
 }
 
@@ -90,7 +130,7 @@ async fn post(url: &Url, fill: impl FnOnce(RequestBuilder) -> RequestBuilder) ->
     outbound::send(Method::POST, url, TIMEOUT, 64 * 1024, fill).await
 }
 
-fn read(reply: Result<Reply, Fault>, masker: &Masker, now: Time) -> SendOutcome {
+fn read(reply: Result<Reply, Fault>, &Sending { masker, now }: &Sending) -> SendOutcome {
     let reply = match reply {
         Ok(reply) => reply,
         Err(fault) => return SendOutcome::RetryLater { after: None, why: masker.mask(&fault.to_string()) },

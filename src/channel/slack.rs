@@ -4,16 +4,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Message,
+    Message, Sending, Transport,
     message::{fit, verbatim},
-    post,
+    post, read,
 };
 use crate::{
     domain::{
         alert::{Alert, Link},
-        delivery::SendOutcome,
+        delivery::{Audience, SendOutcome},
     },
-    outbound::{Address, Fault, Reply},
+    outbound::Address,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -49,12 +49,14 @@ impl TryFrom<String> for Mention {
     }
 }
 
-impl Slack {
-    pub(super) async fn send(
-        &self,
-        message: &Message,
-        read: impl Fn(Result<Reply, Fault>) -> SendOutcome,
-    ) -> SendOutcome {
+impl Transport for Slack {
+    const AUDIENCE: Audience = Audience::Chat;
+
+    fn secrets(&self) -> Vec<String> {
+        self.webhook_url.credential_in_path()
+    }
+
+    async fn send(&self, message: &Message, sending: &Sending<'_>) -> SendOutcome {
         let mention = self.mention.as_ref().filter(|_| message.in_full().any(|alert| alert.urgent));
         let text = message.plain(3700, escape, link);
         let text = mention.map_or_else(|| text.clone(), |Mention(who)| format!("{who} {text}"));
@@ -69,7 +71,7 @@ impl Slack {
             Ok(page) if page.status.is_success() && page.body.trim_ascii_start().starts_with(b"<") => {
                 SendOutcome::Refused { why: "a web page came back, so webhook_url is not an incoming webhook".into() }
             }
-            reply => read(reply),
+            reply => read(reply, sending),
         }
     }
 }

@@ -4,13 +4,16 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json};
 
 use super::{
-    Message,
+    Message, Sending, Transport,
     message::{bare_link, verbatim},
-    post,
+    post, read,
 };
 use crate::{
-    domain::secret::Secret,
-    outbound::{Address, Fault, Reply},
+    domain::{
+        delivery::{Audience, SendOutcome},
+        secret::Secret,
+    },
+    outbound::Address,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -32,11 +35,17 @@ fn number_or_text<'de, D: Deserializer<'de>>(from: D) -> Result<Value, D::Error>
     id.ok_or_else(|| D::Error::custom("must be the chat's number, or \"@name\" for a channel"))
 }
 
-impl Telegram {
-    pub(super) async fn send(&self, message: &Message) -> Result<Reply, Fault> {
+impl Transport for Telegram {
+    const AUDIENCE: Audience = Audience::Chat;
+
+    fn secrets(&self) -> Vec<String> {
+        vec![self.token.0.trim().into()]
+    }
+
+    async fn send(&self, message: &Message, sending: &Sending<'_>) -> SendOutcome {
         let text = message.plain(4096, verbatim, bare_link);
         let body = json!({"chat_id": self.chat_id, "text": text, "link_preview_options": {"is_disabled": true}});
-        post(&self.api_url.join(&format!("bot{}/sendMessage", self.token.0.trim())), |request| request.json(&body))
-            .await
+        let url = self.api_url.join(&format!("bot{}/sendMessage", self.token.0.trim()));
+        read(post(&url, |request| request.json(&body)).await, sending)
     }
 }

@@ -10,10 +10,15 @@ use serde::Deserialize;
 use serde_json::json;
 use sha2::Sha256;
 
-use super::{Message, post};
+use super::{Message, Sending, Transport, post, read};
 use crate::{
-    domain::{alert::Alert, fingerprint, secret::Secret, time::Time},
-    outbound::{Address, Fault, Reply},
+    domain::{
+        alert::Alert,
+        delivery::{Audience, SendOutcome},
+        fingerprint,
+        secret::Secret,
+    },
+    outbound::Address,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -37,8 +42,14 @@ impl TryFrom<String> for SigningKey {
     }
 }
 
-impl Webhook {
-    pub(super) async fn send(&self, message: &Message, now: Time) -> Result<Reply, Fault> {
+impl Transport for Webhook {
+    const AUDIENCE: Audience = Audience::Program;
+
+    fn secrets(&self) -> Vec<String> {
+        self.url.credential_in_path()
+    }
+
+    async fn send(&self, message: &Message, sending: &Sending<'_>) -> SendOutcome {
         let entry = |(id, alert): &(i64, Alert)| {
             json!({
                 "id": id, "event": alert.event, "kind": alert.kind, "subject": alert.subject, "title": alert.title,
@@ -46,8 +57,8 @@ impl Webhook {
             })
         };
         let body = json!({"alerts": message.alerts.iter().map(entry).collect::<Vec<_>>()}).to_string();
-        let (id, timestamp) = (format!("msg_{}", fingerprint::digest(&body)), now.0 / 1000);
-        post(self.url.url(), |mut request| {
+        let (id, timestamp) = (format!("msg_{}", fingerprint::digest(&body)), sending.now.0 / 1000);
+        let reply = post(self.url.url(), |mut request| {
             if let Some(SigningKey(Secret(key))) = &self.secret {
                 let signature = key.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(&body).finalize();
                 request =
@@ -55,7 +66,7 @@ impl Webhook {
             }
             let request = request.header("webhook-id", &id).header("webhook-timestamp", timestamp);
             request.header(CONTENT_TYPE, "application/json").body(body)
-        })
-        .await
+        });
+        read(reply.await, sending)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     clock::Clock,
     config::Config,
     domain::{
-        alert::{Alert, Event},
+        alert::{Alert, AlertKind, Event},
         delivery::SendOutcome,
     },
 };
@@ -23,7 +23,7 @@ pub async fn run(context: &Context) -> Result<()> {
         !channels.is_empty(),
         "no channel is configured; add [slack] or [email], or set FLOWWATCH_SLACK_WEBHOOK_URL"
     );
-    let alert = Alert::new(Event::Notice, "test", "Test alert from flowwatch", now)
+    let alert = Alert::new(Event::Notice, AlertKind::Test, "Test alert from flowwatch", now)
         .field("Time", config.zone().show(now))
         .section("", ["This channel works. Nothing is wrong."])
         .link("Open in flowwatch", config.page_url("").as_deref());

@@ -4,9 +4,13 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{access::Server, n8n, replay, routes, subjects};
+use super::{
+    access::Server,
+    n8n, replay,
+    routes::{self, table_with_channels},
+    subjects,
+};
 use crate::{
-    channel::{discord::Discord, slack::Slack, telegram::Telegram, webhook::Webhook},
     database::DatabaseUrl,
     domain::{
         cron::Cron,
@@ -17,29 +21,26 @@ use crate::{
     outbound::Address,
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct File {
-    pub timezone: Zone,
-    pub ca_file: Option<PathBuf>,
-    pub server: Server,
-    pub database: Database,
-    pub slack: Option<Slack>,
-    pub email: Option<routes::Email>,
-    pub telegram: Option<Telegram>,
-    pub discord: Option<Discord>,
-    pub webhook: Option<Webhook>,
-    pub route: Vec<routes::Channels>,
-    pub alerts: Settings,
-    pub digest: Digest,
-    pub retention: Retention,
-    pub heartbeat: Option<Heartbeat>,
-    pub maintenance: Vec<Window>,
-    pub n8n: Vec<n8n::Table>,
-    pub monitor: Vec<subjects::Monitor>,
-    pub check: Vec<subjects::CheckTable>,
-    pub credential: Vec<subjects::Credential>,
-    pub replay: Vec<replay::Table>,
+table_with_channels! {
+    #[derive(Default, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct File {
+        pub timezone: Zone,
+        pub ca_file: Option<PathBuf>,
+        pub server: Server,
+        pub database: Database,
+        pub route: Vec<routes::RouteTable>,
+        pub alerts: Settings,
+        pub digest: Digest,
+        pub retention: Retention,
+        pub heartbeat: Option<Heartbeat>,
+        pub maintenance: Vec<Window>,
+        pub n8n: Vec<n8n::Table>,
+        pub monitor: Vec<subjects::Monitor>,
+        pub check: Vec<subjects::CheckTable>,
+        pub credential: Vec<subjects::Credential>,
+        pub replay: Vec<replay::Table>,
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -40,7 +40,7 @@ use crate::domain::{
     telling::{Settings, hold::Maintenance},
     time::{Span, Zone},
 };
-use crate::outbound::Network;
+use crate::{channel::Channel, outbound::Network};
 
 #[derive(Debug)]
 pub struct Config {
@@ -76,7 +76,9 @@ impl Config {
         let document = Document::read(place)?;
         let Parsed { file, secrets, settings } = document.parse(None)?;
         let mut config = Config::build(file, place).map_err(|invalid| document.blame(invalid))?;
-        config.masker = Masker::new(secrets);
+        let of_channels = config.routes.destinations.values().flat_map(Channel::secrets);
+        let of_heartbeat = config.heartbeat.iter().flat_map(|heartbeat| heartbeat.url.credential_in_path());
+        config.masker = Masker::new(secrets.into_iter().chain(of_channels).chain(of_heartbeat));
         config.channels_fingerprint = settings::channels_fingerprint(&settings, &config.routes);
         config.warnings.extend(document.ignored_variables(&settings)?);
         Ok(config)
@@ -103,7 +105,8 @@ impl Config {
         self.access.server.public_url.as_ref().map(|base| base.join(page).into())
     }
 
-    fn build(file: File, place: &Place) -> Result<Config, Invalid> {
+    fn build(mut file: File, place: &Place) -> Result<Config, Invalid> {
+        let top = file.take_channels();
         let (zone, folder) = (file.timezone, place.folder());
         for (key, span) in [("remind_every", file.alerts.remind_every), ("repeat_after", file.alerts.repeat_after)] {
             at_least_a_second(Some(span), &format!("alerts.{key}"))?;
@@ -112,15 +115,6 @@ impl Config {
         let mut watched = subjects::Watched::new(&zone, &folder);
         watched.add_all(file.monitor, file.check, file.credential)?;
         let mut n8n = n8n::instances(file.n8n, &mut watched)?;
-        let top = routes::Channels {
-            name: None,
-            patterns: None,
-            slack: file.slack,
-            telegram: file.telegram,
-            discord: file.discord,
-            webhook: file.webhook,
-            email: file.email,
-        };
         let routes = Routes::new(top, file.route)?;
         let mut warnings = routes.warnings(file.heartbeat.is_some());
         let parents = watched.parents(&mut warnings)?;

@@ -7,27 +7,52 @@ use serde::Deserialize;
 
 use super::document::Invalid;
 use crate::{
-    channel::{Channel, discord::Discord, email, slack::Slack, telegram::Telegram, webhook::Webhook},
+    channel::{Channel, email},
     domain::{
-        delivery::Role,
+        delivery::{Audience, Role},
         name::{self, MAX_NAME, Name, Patterns},
         subject::Subject,
         text,
     },
 };
 
-/// A `[[route]]` table, or the channels of the top level.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+/// Declares a table that also has a key for each channel. serde's `flatten` would lose unknown keys.
+macro_rules! table_with_channels {
+    ([$($channel:ident: $type:ident,)+] $(#[$meta:meta])* pub struct $name:ident { $($keys:tt)* }) => {
+        $(#[$meta])*
+        pub struct $name {
+            $($keys)*
+            $($channel: Option<$crate::channel::$channel::$type>,)+
+            email: Option<$crate::config::routes::Email>,
+        }
+
+        impl $name {
+            pub fn take_channels(&mut self) -> $crate::config::routes::Channels {
+                let others = [$(self.$channel.take().map($crate::channel::Channel::$type)),+];
+                $crate::config::routes::Channels { others: others.into_iter().flatten().collect(), email: self.email.take() }
+            }
+        }
+    };
+    ($($table:tt)*) => {
+        $crate::channel::with_channels!(table_with_channels! { $($table)* });
+    };
+}
+pub(super) use table_with_channels;
+
+/// The channels that one table names.
 pub struct Channels {
-    pub name: Option<Name>,
-    #[serde(rename = "match")]
-    pub patterns: Option<Patterns>,
-    pub slack: Option<Slack>,
-    pub telegram: Option<Telegram>,
-    pub discord: Option<Discord>,
-    pub webhook: Option<Webhook>,
+    pub others: Vec<Channel>,
     pub email: Option<Email>,
+}
+
+table_with_channels! {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    pub struct RouteTable {
+        name: Option<Name>,
+        #[serde(rename = "match")]
+        patterns: Option<Patterns>,
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -80,59 +105,54 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub(super) fn new(top: Channels, named: Vec<Channels>) -> Result<Routes, Invalid> {
+    pub(super) fn new(top: Channels, named: Vec<RouteTable>) -> Result<Routes, Invalid> {
         let mut routes = Routes { routes: Vec::new(), destinations: BTreeMap::new() };
         let inherited = top.email.clone();
         if top.email.as_ref().is_some_and(|email| email.to.is_empty()) && named.is_empty() {
             return Err(Invalid::new("email", "the key to is missing"));
         }
-        routes.add(String::new(), top, None)?;
-        for (index, channels) in named.into_iter().enumerate() {
-            routes
-                .add_named(channels, inherited.as_ref())
-                .map_err(|invalid| invalid.within(format!("route.{index}")))?;
+        routes.add(String::new(), None, top, None)?;
+        for (index, table) in named.into_iter().enumerate() {
+            routes.add_named(table, inherited.as_ref()).map_err(|invalid| invalid.within(format!("route.{index}")))?;
         }
         Ok(routes)
     }
 
-    fn add_named(&mut self, channels: Channels, inherited: Option<&Email>) -> Result<(), Invalid> {
-        let patterns = channels.patterns.as_ref().ok_or_else(|| Invalid::new("", "the key match is missing"))?;
+    fn add_named(&mut self, mut table: RouteTable, inherited: Option<&Email>) -> Result<(), Invalid> {
+        let channels = table.take_channels();
+        let patterns = table.patterns.as_ref().ok_or_else(|| Invalid::new("", "the key match is missing"))?;
         // By all of them, so that a digest that waits cannot pass to another route along with one pattern.
         let by_patterns =
             || text::cut(&patterns.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(","), MAX_NAME);
-        let name = channels.name.as_ref().map_or_else(by_patterns, |name| name.slug().into());
+        let name = table.name.as_ref().map_or_else(by_patterns, |name| name.slug().into());
         if self.routes.iter().any(|route| route.name == name) {
             return Err(Invalid::new("match", "an earlier route has this name, or with no name, these patterns"));
         }
         if channels.email.as_ref().is_some_and(|email| email.to.is_empty()) {
             return Err(Invalid::new("email", "the key to is missing"));
         }
-        self.add(name, channels, inherited)
+        self.add(name, table.patterns, channels, inherited)
     }
 
-    fn add(&mut self, name: String, channels: Channels, inherited: Option<&Email>) -> Result<(), Invalid> {
+    fn add(
+        &mut self,
+        name: String,
+        patterns: Option<Patterns>,
+        channels: Channels,
+        inherited: Option<&Email>,
+    ) -> Result<(), Invalid> {
         let mailboxes = channels.email.map(|email| email.mailboxes(inherited)).transpose()?;
         let borrows_email = mailboxes.is_none() && !self.routes.is_empty();
-        let others = [
-            channels.slack.map(Channel::Slack),
-            channels.telegram.map(Channel::Telegram),
-            channels.discord.map(Channel::Discord),
-            channels.webhook.map(Channel::Webhook),
-        ];
-        let mut own: Vec<_> = others.into_iter().flatten().chain(mailboxes.into_iter().flatten()).collect();
+        let mut own: Vec<_> = channels.others.into_iter().chain(mailboxes.into_iter().flatten()).collect();
         if own.is_empty() && !self.routes.is_empty() {
-            return Err(Invalid::new("", "a route needs a channel: slack, email, telegram, discord or webhook"));
+            return Err(Invalid::new("", format!("a route needs a channel: one of {}", Channel::KEYS.join(", "))));
         }
         own.extend(own.is_empty().then_some(Channel::Log));
-        let has_chat = own.iter().any(Channel::is_chat);
+        let has_chat = own.iter().any(|channel| channel.audience() == Audience::Chat);
         let mut copies = Vec::new();
         for channel in own {
             let destination = if name.is_empty() { channel.name() } else { format!("{} ({name})", channel.name()) };
-            let (usual, urgent) = match channel {
-                Channel::Email(_) if has_chat => (Role::Fallback, Role::Always),
-                _ if channel.is_chat() => (Role::Chat, Role::Chat),
-                _ => (Role::Always, Role::Always),
-            };
+            let [usual, urgent] = [false, true].map(|urgent| Role::of(channel.audience(), has_chat, urgent));
             if self.destinations.insert(destination.clone(), channel).is_none() {
                 copies.push((destination, usual, urgent));
             }
@@ -142,7 +162,7 @@ impl Routes {
             let mailboxes = self.top().copies(false).map(|(name, _)| name).filter(is_mailbox);
             copies.extend(mailboxes.map(|name| (name.into(), Role::Fallback, Role::Fallback)));
         }
-        self.routes.push(Route { name, patterns: channels.patterns, copies });
+        self.routes.push(Route { name, patterns, copies });
         Ok(())
     }
 

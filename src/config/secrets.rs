@@ -1,4 +1,4 @@
-//! Which settings are secret.
+//! Which settings are secret wherever they stand, such as the password in any address. Each channel adds its own.
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use percent_encoding::percent_decode_str;
@@ -28,15 +28,12 @@ pub fn in_setting((table, key): (&str, &str), value: &str, filled_in: Vec<String
         _ if key.ends_with("token") || matches!(key, "api_key" | "uuid") => vec![value.into()],
         "secret" => vec![value.trim_start_matches("whsec_").into()],
         "public_url" | "editor_url" => Vec::new(),
-        _ if key.ends_with("url") => {
-            let path_is_credential = matches!(table, "slack" | "discord" | "webhook" | "heartbeat");
-            Url::parse(value).map(|url| in_url(&url, path_is_credential, filled_in)).unwrap_or_default()
-        }
+        _ if key.ends_with("url") => Url::parse(value).map(|url| in_url(&url, filled_in)).unwrap_or_default(),
         _ => Vec::new(),
     }
 }
 
-fn in_url(url: &Url, path_is_credential: bool, filled_in: Vec<String>) -> Vec<String> {
+fn in_url(url: &Url, filled_in: Vec<String>) -> Vec<String> {
     let mut secrets = Vec::from_iter(url.password().map(String::from));
     let web = url.scheme().starts_with("http");
     if web && !url.username().is_empty() {
@@ -53,10 +50,8 @@ fn in_url(url: &Url, path_is_credential: bool, filled_in: Vec<String>) -> Vec<St
     let secret = pairs.filter(|(name, value)| name == "password" || (web && key_like(&&**value)));
     secrets.extend(secret.map(|(_, value)| value.into()));
     if web {
-        let last = url.path_segments().and_then(|mut segments| segments.rfind(|segment| !segment.is_empty()));
-        let credential = [Some(url.path()), last].into_iter().flatten().filter(|_| path_is_credential);
         let random = url.path().split('/').filter(|segment| segment.bytes().any(|byte| byte.is_ascii_digit()));
-        secrets.extend(credential.chain(random).filter(key_like).map(String::from));
+        secrets.extend(random.filter(key_like).map(String::from));
         let after_host = &url[url::Position::BeforePath..];
         secrets.extend(filled_in.into_iter().filter(|part| after_host.contains(part)));
     }

@@ -18,7 +18,7 @@ use tokio::{
 use crate::{
     clock::Clock,
     config::{Config, Place},
-    domain::alert::{Alert, Event},
+    domain::alert::{Alert, AlertKind, Event},
     http, outbound,
     service::{App, incidents, outage::Outage, presence},
     store::Store,
@@ -149,7 +149,8 @@ async fn reload(app: Arc<App>, place: Place) {
         Err(why) => {
             let why = running.masker.mask(&why);
             tracing::error!("the configuration was not reloaded: {why}");
-            let alert = Alert::new(Event::Notice, "config", "The configuration was not reloaded", app.clock.now());
+            let alert =
+                Alert::new(Event::Notice, AlertKind::Config, "The configuration was not reloaded", app.clock.now());
             incidents::announce(
                 &app,
                 alert.field("Error", why).section("", ["The earlier configuration is still in force."]),

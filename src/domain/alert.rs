@@ -1,9 +1,11 @@
 //! An alert: one thing to tell people, as a document that every channel can render.
 
+use std::{fmt, str::FromStr};
+
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{text, time::Time};
+use super::{incident::Kind, text, time::Time};
 
 words! {
     pub enum Event {
@@ -15,12 +17,89 @@ words! {
     }
 }
 
+/// What an alert is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AlertKind {
+    Incident(Kind),
+    Error,
+    DeadLetters,
+    Digest,
+    /// flowwatch's own downtime.
+    Gap,
+    Config,
+    Database,
+    /// Some of flowwatch's own work keeps failing.
+    Health,
+    N8n,
+    Unwatched,
+    Test,
+}
+
+impl AlertKind {
+    const OTHERS: &[(AlertKind, &str)] = &[
+        (AlertKind::Error, "error"),
+        (AlertKind::DeadLetters, "dead_letters"),
+        (AlertKind::Digest, "digest"),
+        (AlertKind::Gap, "gap"),
+        (AlertKind::Config, "config"),
+        (AlertKind::Database, "database"),
+        (AlertKind::Health, "health"),
+        (AlertKind::N8n, "n8n"),
+        (AlertKind::Unwatched, "unwatched"),
+        (AlertKind::Test, "test"),
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            AlertKind::Incident(kind) => kind.as_str(),
+            other => AlertKind::OTHERS.iter().find(|(kind, _)| *kind == other).map_or("", |(_, word)| word),
+        }
+    }
+
+    /// Whether such an alert says that its subject is well or unwell, which a later one can make untrue.
+    pub fn is_about_status(self) -> bool {
+        matches!(self, AlertKind::Incident(_) | AlertKind::Error)
+    }
+
+    /// Whether such an alert gets a message to itself and skips the one-a-minute limit.
+    pub fn stands_alone(self, urgent: bool) -> bool {
+        urgent || self == AlertKind::Digest
+    }
+}
+
+impl From<Kind> for AlertKind {
+    fn from(kind: Kind) -> AlertKind {
+        AlertKind::Incident(kind)
+    }
+}
+
+impl From<&'static str> for AlertKind {
+    fn from(word: &'static str) -> AlertKind {
+        word.parse().unwrap_or(AlertKind::N8n)
+    }
+}
+
+impl FromStr for AlertKind {
+    type Err = String;
+    fn from_str(text: &str) -> Result<AlertKind, String> {
+        let other = AlertKind::OTHERS.iter().find(|(_, word)| *word == text).map(|(kind, _)| *kind);
+        other.or(text.parse().ok().map(AlertKind::Incident)).ok_or_else(|| "not a kind of alert".into())
+    }
+}
+
+impl fmt::Display for AlertKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+serde_as_text!(AlertKind, "a kind of alert");
+
 /// Every string in it may be users' text. Secrets are masked before they get here.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub event: Event,
-    /// An incident's kind, or what else this is about: `error`, `dead_letters`, `digest`.
-    pub kind: String,
+    pub kind: AlertKind,
     /// The name of the monitor, check or workflow.
     pub subject: Option<String>,
     pub incident_id: Option<i64>,
@@ -61,9 +140,7 @@ pub fn web_url(address: &str) -> Option<Url> {
 }
 
 impl Alert {
-    pub const DIGEST: &str = "digest";
-
-    pub fn new(event: Event, kind: &str, title: impl AsRef<str>, at: Time) -> Alert {
+    pub fn new(event: Event, kind: impl Into<AlertKind>, title: impl AsRef<str>, at: Time) -> Alert {
         Alert {
             event,
             kind: kind.into(),
@@ -101,11 +178,6 @@ impl Alert {
     pub fn link(mut self, label: &str, address: Option<&str>) -> Alert {
         self.links.extend(address.and_then(web_url).map(|url| Link { label: label.into(), url }));
         self
-    }
-
-    /// Whether it gets a message to itself and skips the one-a-minute limit.
-    pub fn stands_alone(&self) -> bool {
-        self.urgent || self.kind == Alert::DIGEST
     }
 
     /// The title, with the subject's name if the title lacks it.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    alert::{Alert, Event},
+    alert::{Alert, AlertKind, Event},
     run::Figures,
     text,
     time::{Span, Time, Zone},
@@ -90,7 +90,7 @@ impl Digest {
         let all_well = letters.waiting == 0 && lists.all(|list| list.count == 0);
         let watching =
             format!("Watching {} and {}.", text::plural(self.monitors, "monitor"), text::plural(self.checks, "check"));
-        Alert::new(Event::Notice, Alert::DIGEST, format!("Daily digest, {}", zone.local(now).date()), now)
+        Alert::new(Event::Notice, AlertKind::Digest, format!("Daily digest, {}", zone.local(now).date()), now)
             .field("Dead letters waiting", letters.waiting.to_string())
             .field("Added in the last 24 hours", letters.added_24h.to_string())
             .field("Older than 3 days", letters.older_than_3d.to_string())

@@ -38,6 +38,16 @@ impl Address {
         &self.0.0
     }
 
+    /// What to mask of an address whose path is its credential, as a webhook's is. A short path is no secret.
+    pub fn credential_in_path(&self) -> Vec<String> {
+        let path = self.url().path();
+        let last = path.rsplit('/').find(|segment| !segment.is_empty()).unwrap_or_default();
+        let parts = [path, last].into_iter().filter(|part| part.len() >= 12);
+        parts
+            .flat_map(|part| [part.into(), percent_encoding::percent_decode_str(part).decode_utf8_lossy().into()])
+            .collect()
+    }
+
     /// This address with `path` added to its own path.
     pub fn join(&self, path: &str) -> Url {
         let mut url = self.url().clone();

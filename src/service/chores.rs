@@ -1,10 +1,7 @@
 //! Daily figures and retention, in transactions small enough that pings do not notice.
 
-use super::{App, Result, ledger::Ledger};
-use crate::{
-    domain::{delivery::COPIES_EXPIRE, time::Span},
-    store::prune,
-};
+use super::{App, Result, ledger::Ledger, outbox};
+use crate::{domain::time::Span, store::prune};
 
 pub async fn run(app: &App) -> Result<()> {
     roll_up(app).await?;
@@ -21,7 +18,7 @@ pub async fn run(app: &App) -> Result<()> {
         (prune::STRANGERS, Span::days(7)),
     ];
     let mut ledger = Ledger::lead(app).await?;
-    ledger.tx.expire_copies(ledger.now - COPIES_EXPIRE).await?;
+    outbox::expire_copies(&mut ledger.tx, ledger.now).await?;
     for (what, kept_for) in kinds {
         while ledger.tx.prune(what, ledger.now - kept_for).await? {
             ledger.commit().await?;

@@ -1,13 +1,15 @@
 //! Getting alerts to people: sending each destination's copies, and falling back to email.
 
-use super::{App, Result, ledger::Ledger, outbox, persistently};
+use std::collections::BTreeSet;
+
+use super::{App, Error, Result, ledger::Ledger, outbox, persistently};
 use crate::{
-    channel::{Channel, Message},
+    channel::Message,
     domain::{
-        delivery::{Pace, REFUSED_RETRY, SendOutcome, UNDELIVERED_AFTER},
+        delivery::{self, Attempt, Audience, Dispatch, Pace, Queued, SendOutcome, UNDELIVERED_AFTER},
         time::{Span, Time, earliest},
     },
-    store::{Db, deliveries::Waiting},
+    store::Db,
 };
 
 /// How many alerts a message holds, to give in full or to name.
@@ -28,12 +30,13 @@ pub async fn ready(app: &App) -> Result<Ready> {
     if !db.newly_undelivered(now - UNDELIVERED_AFTER).await?.is_empty() {
         outbox::mark_undelivered(app).await?;
     }
-    for destination in db.busy_destinations(now).await? {
+    for queue in db.queues().await?.into_iter().filter(|queue| queue.not_before <= now) {
+        let destination = queue.destination;
         let (channel, pace) = (config.routes.destinations.get(&destination), db.pace(&destination).await?);
         let fallback_at = pace
             .trying_since
             .map(|since| since + config.alerts.fallback_after)
-            .filter(|_| channel.is_some_and(Channel::is_chat));
+            .filter(|_| channel.is_some_and(|channel| channel.audience() == Audience::Chat));
         if fallback_at.is_some_and(|at| at <= now) {
             fall_back(app, &mut db, &destination, &pace).await?;
         }
@@ -56,9 +59,12 @@ async fn fall_back(app: &App, db: &mut Db, chat: &str, pace: &Pace) -> Result<()
         return Ok(());
     }
     let mut ledger = Ledger::lead(app).await?;
-    let reply = pace.last_failure.as_deref().unwrap_or("no answer");
-    let overdue = ledger.tx.without_stand_in(chat, since, only_alone).await?;
-    ledger.tx.stand_in(chat, &overdue, &format!("{} has not taken it in {after}: {reply}", capitalised(chat))).await?;
+    let what_happened = format!("has not taken it in {after}: {}", pace.recent_failure().unwrap_or("no answer"));
+    for ids in ledger.tx.without_stand_in(chat, since, only_alone).await?.chunks(outbox::PART) {
+        let fall_back =
+            |alerts: &mut [Dispatch]| alerts.iter_mut().for_each(|alert| alert.fall_back(chat, &what_happened));
+        ledger.tx.change_dispatches(ids, fall_back).await?;
+    }
     ledger.commit().await?;
     app.nudges.delivery.notify_one();
     Ok(())
@@ -72,7 +78,7 @@ async fn next_batch(
     pace: &Pace,
     most: i64,
     now: Time,
-) -> Result<Vec<Waiting>> {
+) -> Result<Vec<Queued>> {
     if pace.ready_at(false) > now {
         return Ok(Vec::new());
     }
@@ -95,8 +101,14 @@ pub async fn send_next(app: &App, destination: &str) -> Result<()> {
         return ledger.commit().await;
     };
     let (mut pace, most) = (tx.pace(destination).await?, if channel.is_paced() { FOLDED } else { HELD as i64 });
-    let batch = next_batch(tx, destination, channel.is_paced(), &pace, most, now).await?;
-    let Some(first) = batch.first() else { return Ok(()) };
+    let mut batch = next_batch(tx, destination, channel.is_paced(), &pace, most, now).await?;
+    let Some(last) = batch.last() else { return Ok(()) };
+    let is_limited = channel.is_paced() && !last.alone;
+    let skipped = tx.skipped(destination, pace.ready_at(true) > now, last.alert_id, now).await?;
+    delivery::take_along(&mut batch, skipped);
+    if !channel.is_paced() {
+        batch.truncate(HELD);
+    }
     let ids: Vec<_> = batch.iter().map(|copy| copy.alert_id).collect();
     let standing_in = batch.iter().find_map(|copy| copy.because.clone());
     let held = tx.alerts_by_id(&ids[..ids.len().min(HELD)]).await?.into_iter();
@@ -105,9 +117,6 @@ pub async fn send_next(app: &App, destination: &str) -> Result<()> {
     if channel.is_paced() {
         pace.begin(now);
         tx.save_pace(destination, &pace).await?;
-    }
-    if matches!(channel, Channel::Email(_)) {
-        tx.mark_tried(destination, &ids).await?;
     }
     ledger.commit().await?;
 
@@ -118,40 +127,72 @@ pub async fn send_next(app: &App, destination: &str) -> Result<()> {
         SendOutcome::Refused { why } => tracing::error!("{destination} refused: {why}"),
     }
     let spacing = if channel.is_paced() { Span::secs(1) } else { Span::ZERO };
-    pace.record(&outcome, channel.is_paced() && !first.alone, spacing, fastrand::f64(), app.clock.now());
-    persistently(|| record(app, destination, channel, &ids, &outcome, &pace)).await
+    pace.record(&outcome, is_limited, spacing, fastrand::f64(), app.clock.now());
+    persistently(|| record(app, destination, &batch, &outcome, &pace)).await
 }
 
-async fn record(
-    app: &App,
-    destination: &str,
-    channel: &Channel,
-    ids: &[i64],
-    outcome: &SendOutcome,
-    pace: &Pace,
-) -> Result<()> {
-    let (mut tx, now) = (app.store.write().await?, app.clock.now());
+async fn record(app: &App, destination: &str, batch: &[Queued], outcome: &SendOutcome, pace: &Pace) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let at = app.clock.now();
     tx.save_pace(destination, pace).await?;
-    match outcome {
-        SendOutcome::Accepted => {
-            tx.mark_delivered(destination, channel.kind(), ids, now).await?;
-            match channel {
-                Channel::Email(_) => tx.cancel_replaced(ids).await?,
-                _ if channel.is_chat() => tx.cancel_fallbacks(ids).await?,
-                _ => {}
-            }
+    for part in batch.chunks(outbox::PART) {
+        let alert_ids: Vec<_> = part.iter().map(|copy| copy.alert_id).collect();
+        let subject_ids: BTreeSet<_> = part.iter().filter_map(|copy| copy.subject_id).collect();
+        let mut affected = BTreeSet::from_iter(alert_ids.iter().copied());
+        if *outcome == SendOutcome::Accepted {
+            affected.extend(tx.under_way_about(&Vec::from_iter(subject_ids)).await?);
         }
-        SendOutcome::RetryLater { why, .. } => tx.mark_failed(destination, ids, why, Time(0)).await?,
-        SendOutcome::Refused { why } => {
-            tx.mark_failed(destination, ids, why, now + REFUSED_RETRY).await?;
-            if channel.is_chat() {
-                tx.stand_in(destination, ids, &format!("{} refused it: {why}", capitalised(destination))).await?;
-            }
-        }
+        let attempt = Attempt { destination, alert_ids: &alert_ids, outcome, at };
+        tx.change_dispatches(&Vec::from_iter(affected), |alerts| attempt.apply(alerts)).await?;
     }
     Ok(tx.commit().await?)
 }
 
-fn capitalised(name: &str) -> String {
-    name.chars().take(1).flat_map(char::to_uppercase).chain(name.chars().skip(1)).collect()
+/// How a destination has been answering, and what waits for it.
+#[derive(Clone, Debug)]
+pub struct DestinationHealth {
+    pub destination: String,
+    pub accepted_at: Option<Time>,
+    /// These two are set from a failure until the next acceptance.
+    pub failing_since: Option<Time>,
+    pub last_failure: Option<String>,
+    pub waiting: i64,
+    /// Absent if nothing waits.
+    pub next_try_at: Option<Time>,
+}
+
+/// One for each configured destination.
+pub async fn health(app: &App, db: &mut Db) -> Result<Vec<DestinationHealth>> {
+    let queues = db.queues().await?;
+    let mut all = Vec::new();
+    for destination in app.config().routes.destinations.keys() {
+        let pace = db.pace(destination).await?;
+        let queue = queues.iter().find(|queue| queue.destination == *destination);
+        all.push(DestinationHealth {
+            destination: destination.clone(),
+            accepted_at: pace.accepted_at,
+            failing_since: pace.failing_since,
+            waiting: queue.map_or(0, |queue| queue.waiting),
+            next_try_at: queue.map(|queue| queue.not_before.max(pace.ready_at(true)).max(app.clock.now())),
+            last_failure: pace.last_failure,
+        });
+    }
+    Ok(all)
+}
+
+/// Has what waits for a destination tried at once, whatever it last answered.
+pub async fn try_now(app: &App, destination: &str) -> Result<()> {
+    if !app.config().routes.destinations.contains_key(destination) {
+        return Err(Error::no_such("channel", destination));
+    }
+    let mut tx = app.store.write().await?;
+    let mut pace = tx.pace(destination).await?;
+    pace.retry_now(app.clock.now());
+    tx.save_pace(destination, &pace).await?;
+    for ids in tx.alerts_under_way().await?.chunks(outbox::PART) {
+        tx.change_dispatches(ids, |alerts| alerts.iter_mut().for_each(|alert| alert.retry(destination))).await?;
+    }
+    tx.commit().await?;
+    app.nudges.delivery.notify_one();
+    Ok(())
 }

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use super::{App, Error, Result, chores, ledger::Ledger};
 use crate::{
     domain::{
-        alert::{Alert, Event},
+        alert::{Alert, AlertKind, Event},
         digest::{Digest, ESCALATE_AFTER, worsening},
         error,
         run::Figures,
         subject::Type,
-        telling::letters,
         text,
         time::{Span, Time},
     },
@@ -170,8 +169,8 @@ pub(super) async fn post(ledger: &mut Ledger<'_>, facts: &Facts) -> Result<()> {
             let count: usize = own.iter().map(|workflow| escalated[&workflow.id]).sum();
             let title = format!("Escalation: {} waiting for over 3 days", text::plural(count, "dead letter"));
             let lines = own.iter().map(|workflow| format!("{}: {}", workflow.name, escalated[&workflow.id]));
-            let alert =
-                Alert::new(Event::Notice, letters::KIND, title, now).section("", text::first_of(lines, 20, own.len()));
+            let alert = Alert::new(Event::Notice, AlertKind::DeadLetters, title, now)
+                .section("", text::first_of(lines, 20, own.len()));
             ledger.post(route, Alert { urgent: true, ..alert });
         }
     }

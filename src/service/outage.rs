@@ -10,7 +10,7 @@ use crate::{
     clock::Clock,
     config::Config,
     domain::{
-        alert::{Alert, Event},
+        alert::{Alert, AlertKind, Event},
         delivery::{Pace, Role, SendOutcome},
         time::{Span, Time},
     },
@@ -19,7 +19,7 @@ use crate::{
 const TELL_AFTER: Span = Span::secs(15);
 /// The most that one attempt counts for. Anything longer is the clock jumping, or this process being frozen.
 const LONGEST_ATTEMPT: Span = Span::secs(6);
-const KIND: &str = "database";
+const KIND: AlertKind = AlertKind::Database;
 
 /// A time without the database. Dropping it stops the telling.
 pub struct Outage {

@@ -4,95 +4,141 @@ use std::collections::HashMap;
 
 use super::{App, Result, ledger::Ledger};
 use crate::{
-    channel::Channel,
     config::{Config, Route},
     domain::{
-        delivery::{Role, State, UNDELIVERED_AFTER},
+        alert::Event,
+        delivery::{COPIES_EXPIRE, Delivery, LOG, Role, UNDELIVERED_AFTER, backlog},
         text,
         time::Time,
     },
-    store::{
-        Counter, Tx,
-        alerts::{Copy, Stored},
-    },
+    store::{Counter, Tx, alerts::Stored},
 };
 
-fn copies<'a>(alert: &'a Stored, route: &'a Route, now: Time) -> impl Iterator<Item = Copy> + 'a {
-    route.copies(alert.document.urgent).map(move |(destination, role)| Copy {
-        alert_id: alert.id,
-        destination: destination.into(),
-        role,
-        state: if role == Role::Fallback { State::Standby } else { State::Pending },
-        alone: alert.document.stands_alone(),
-        queued_at: now,
-        failure: None,
-        delivered_at: None,
-    })
+/// How many alerts are held in memory at once.
+pub(super) const PART: usize = 2000;
+
+fn route_named<'a>(name: &str, config: &'a Config) -> &'a Route {
+    config.routes.named(name).unwrap_or(config.routes.top())
 }
 
-fn route_of<'a>(alert: &Stored, config: &'a Config) -> &'a Route {
-    config.routes.named(&alert.route).unwrap_or(config.routes.top())
+/// The copies that a route wants of another route's alert. The log takes anything, and nobody would have the alert.
+fn extra_copies(route: &Route, urgent: bool) -> impl Iterator<Item = (&str, Role)> {
+    route.copies(urgent).filter(|(destination, _)| *destination != LOG)
 }
 
 pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored>) -> Result<()> {
+    let mut copies = Vec::new();
     for alert in &mut alerts {
         alert.id = tx.next_id(Counter::Alert).await?;
+        let document = &alert.document;
+        let alone = document.kind.stands_alone(document.urgent);
+        let wanted = route_named(&alert.route, config).copies(document.urgent);
+        copies.extend(wanted.map(|(destination, role)| Delivery::new(alert.id, destination, role, alone, document.at)));
     }
     tx.add_alerts(&alerts).await?;
-    let copies: Vec<_> =
-        alerts.iter().flat_map(|alert| copies(alert, route_of(alert, config), alert.document.at)).collect();
-    Ok(tx.add_copies(&copies).await?)
-}
-
-/// Once someone has an alert, only the kinds of channel that were still to get it do, and what stands in for them.
-fn is_owed(alert: &Stored, copy: &Copy, has_moved: bool, old: &[Copy]) -> bool {
-    let kind = Channel::kind_in(&copy.destination);
-    let was_waiting = |other: &Copy| other.state == State::Pending && Channel::kind_in(&other.destination) == kind;
-    alert.delivered_at.is_none() || copy.role == Role::Fallback || (has_moved && old.iter().any(was_waiting))
-}
-
-/// Gives the alerts that are still on their way a copy for each destination that is theirs now, and for no other.
-pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<()> {
-    tx.start_copies_afresh().await?;
-    for ids in tx.alerts_under_way().await?.chunks(1000) {
-        let (alerts, mut new, mut moved) = (tx.alerts_by_id(ids).await?, Vec::new(), Vec::new());
-        let subjects =
-            tx.subjects_by_id(&alerts.iter().filter_map(|alert| alert.subject_id).collect::<Vec<_>>()).await?;
-        let routes: HashMap<_, _> = subjects.iter().map(|subject| (subject.id, config.routes.of(subject))).collect();
-        let old = tx.copies_of(ids).await?;
-        for alert in &alerts {
-            let route = alert.subject_id.and_then(|id| routes.get(&id).copied()).unwrap_or(route_of(alert, config));
-            let has_moved = alert.route != route.name;
-            moved.extend(has_moved.then_some((alert.id, route.name.as_str())));
-            let old = old.get(&alert.id).map_or(&[][..], Vec::as_slice);
-            new.extend(copies(alert, route, now).filter(|copy| is_owed(alert, copy, has_moved, old)));
-        }
-        tx.move_alerts(&moved).await?;
-        tx.add_copies(&new).await?;
-    }
-    for gone in tx.busy_destinations(now).await?.iter().filter(|name| !config.routes.destinations.contains_key(*name)) {
-        tx.cancel_destination(gone).await?;
+    tx.save_copies(&copies.iter().collect::<Vec<_>>()).await?;
+    if config.routes.all().len() > 1 {
+        send_recoveries_after_their_trouble(tx, config, &alerts).await?;
     }
     Ok(())
 }
 
-/// A route's undelivered alerts go to the top level as well.
+/// Gives a recovery to the other routes that heard of its trouble: the subject's earlier route, or the top level.
+async fn send_recoveries_after_their_trouble(tx: &mut Tx, config: &Config, alerts: &[Stored]) -> Result<()> {
+    let recoveries = alerts.iter().filter(|alert| alert.document.event == Event::Resolved);
+    let recoveries: HashMap<_, _> = recoveries.filter_map(|alert| Some((alert.document.incident_id?, alert))).collect();
+    let mut others = HashMap::<i64, Vec<&Route>>::new();
+    for (incident_id, route, undelivered) in tx.routes_told(&Vec::from_iter(recoveries.keys().copied())).await? {
+        let recovery = recoveries[&incident_id];
+        let told = config.routes.named(&route).into_iter().chain(undelivered.then(|| config.routes.top()));
+        for route in told.filter(|route| route.name != recovery.route) {
+            others.entry(recovery.id).or_default().push(route);
+        }
+    }
+    let ids = Vec::from_iter(others.keys().copied());
+    let changed = tx.change_dispatches(&ids, |alerts| {
+        for alert in alerts {
+            for route in &others[&alert.id] {
+                alert.add_copies(extra_copies(route, alert.urgent), alert.created_at);
+            }
+        }
+    });
+    Ok(changed.await?)
+}
+
+/// Fits the outbox to a new configuration: each alert that is on its way gets the copies that are its due now.
+pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<()> {
+    for destination in config.routes.destinations.keys() {
+        let mut pace = tx.pace(destination).await?;
+        pace.start_afresh(now);
+        tx.save_pace(destination, &pace).await?;
+    }
+    let mut ids = tx.alerts_under_way().await?;
+    ids.extend(owed_from_the_log(tx, config).await?);
+    ids.sort_unstable();
+    ids.dedup();
+    for ids in ids.chunks(PART) {
+        let subject_ids: Vec<_> = tx.dispatches(ids).await?.iter().filter_map(|alert| alert.subject_id).collect();
+        let subjects = tx.subjects_by_id(&subject_ids).await?;
+        let routes: HashMap<_, _> = subjects.iter().map(|subject| (subject.id, config.routes.of(subject))).collect();
+        let exists = |destination: &str| config.routes.destinations.contains_key(destination);
+        tx.change_dispatches(ids, |alerts| {
+            for alert in alerts {
+                let of_subject = alert.subject_id.and_then(|id| routes.get(&id).copied());
+                let route = of_subject.unwrap_or(route_named(&alert.route, config));
+                alert.take_back_from_log(now);
+                alert.reroute(&route.name, route.copies(alert.urgent), exists, now);
+            }
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+/// The alerts that only the log has had, and that a channel should now get.
+async fn owed_from_the_log(tx: &mut Tx, config: &Config) -> Result<Vec<i64>> {
+    let mut owed = Vec::new();
+    if config.routes.destinations.keys().all(|destination| destination == LOG) {
+        return Ok(owed);
+    }
+    for subject_id in tx.subjects_with_logged_alerts().await? {
+        let subject = tx.subjects_by_id(subject_id.as_slice()).await?.pop();
+        let route = subject.as_ref().map_or(config.routes.top(), |subject| config.routes.of(subject));
+        if extra_copies(route, false).next().is_some() {
+            let (alerts, open) = tx.past_alerts(subject_id).await?;
+            owed.extend(backlog::owed(&alerts, open));
+        }
+    }
+    Ok(owed)
+}
+
+/// Marks the alerts that nobody has had in time. A route's go to the top level as well.
 pub(super) async fn mark_undelivered(app: &App) -> Result<()> {
     let mut ledger = Ledger::lead(app).await?;
-    let (config, now) = (ledger.config.clone(), ledger.now);
-    let alerts = ledger.tx.newly_undelivered(now - UNDELIVERED_AFTER).await?;
-    let routed = alerts.iter().filter(|alert| !alert.route.is_empty());
-    // The log takes anything, and nobody would have the alert.
-    let more = routed.flat_map(|alert| copies(alert, config.routes.top(), now));
-    ledger.tx.add_copies(&more.filter(|copy| copy.destination != Channel::Log.name()).collect::<Vec<_>>()).await?;
-    ledger.tx.mark_undelivered(&alerts.iter().map(|alert| alert.id).collect::<Vec<_>>()).await?;
+    let config = ledger.config.clone();
+    let now = ledger.now;
+    let ids = ledger.tx.newly_undelivered(now - UNDELIVERED_AFTER).await?;
+    let marked = ledger.tx.change_dispatches(&ids, |alerts| {
+        for alert in alerts {
+            alert.undelivered = true;
+            if !alert.route.is_empty() {
+                alert.add_copies(extra_copies(config.routes.top(), alert.urgent), now);
+            }
+        }
+    });
+    marked.await?;
+    let first = ledger.tx.alerts_by_id(&ids[..ids.len().min(3)]).await?;
     app.health.set_undelivered(ledger.tx.count_undelivered().await?);
     ledger.commit().await?;
-    let titles = text::first_of(alerts.iter().map(|alert| alert.document.headline()), 3, alerts.len());
-    tracing::error!(
-        "{} undelivered after {UNDELIVERED_AFTER}: {}",
-        text::plural(alerts.len(), "alert"),
-        titles.join("; ")
-    );
+    let titles = text::first_of(first.iter().map(|alert| alert.document.headline()), 3, ids.len()).join("; ");
+    tracing::error!("{} undelivered after {UNDELIVERED_AFTER}: {titles}", text::plural(ids.len(), "alert"));
+    Ok(())
+}
+
+/// Gives up the remaining copies of the alerts that someone has long had.
+pub(super) async fn expire_copies(tx: &mut Tx, now: Time) -> Result<()> {
+    for ids in tx.lingering(now - COPIES_EXPIRE).await?.chunks(PART) {
+        tx.change_dispatches(ids, |alerts| alerts.iter_mut().for_each(|alert| alert.expire(now))).await?;
+    }
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::{App, Error, Result, apply, ledger::Ledger};
 use crate::{
     config::Config,
     domain::{
-        alert::{Alert, Event},
+        alert::{Alert, AlertKind, Event},
         monitor::Gap,
         subject::Subject,
         text,
@@ -185,7 +185,7 @@ async fn excuse(ledger: &mut Ledger<'_>, gap: Gap) -> Result<()> {
             "flowwatch was away, so {} unconfirmed",
             text::plural(count, "run") + if count == 1 { " is" } else { " are" }
         );
-        let notice = Alert::new(Event::Notice, "gap", title, gap.to)
+        let notice = Alert::new(Event::Notice, AlertKind::Gap, title, gap.to)
             .field("Could not record", gap.describe(config.zone()))
             .section("Unconfirmed, and judged on their next run", text::first_of(excused, 50, count));
         ledger.post(config.routes.top(), notice);

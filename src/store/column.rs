@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use sqlx::{Database, Decode, Type, error::BoxDynError};
 
 use crate::domain::{
-    alert::{Alert, Event},
+    alert::{Alert, AlertKind, Event},
     class::Class,
     counts::Counts,
     delivery::{self, Pace},
@@ -130,6 +130,7 @@ writes!(Int, |time| Arg::Int(Some(time.0)), Time, Span);
 reads!(i64, |ms| Self(ms), Time, Span);
 writes!(Text, |text| Arg::text(text), str, String);
 words_columns!(
+    AlertKind,
     Class,
     Event,
     Kind,

@@ -10,10 +10,15 @@ use maud::{Markup, html};
 
 pub use self::smtp::Server;
 use super::{
-    Message,
+    Message, Sending, Transport,
     message::{bare_link, verbatim},
 };
-use crate::domain::{alert::Alert, delivery::SendOutcome, fingerprint, secret::Masker, text, time::Time};
+use crate::domain::{
+    alert::Alert,
+    delivery::{Audience, SendOutcome},
+    fingerprint, text,
+    time::Time,
+};
 
 #[derive(Clone, Debug)]
 pub struct Mailbox {
@@ -22,14 +27,23 @@ pub struct Mailbox {
     pub to: message::Mailbox,
 }
 
-impl Mailbox {
-    pub(super) async fn send(&self, message: &Message, masker: &Masker, now: Time) -> SendOutcome {
-        match self.compose(message, now) {
-            Ok(mail) => self.server.send(&mail, masker).await,
+impl Transport for Mailbox {
+    const AUDIENCE: Audience = Audience::Mailbox;
+
+    fn secrets(&self) -> Vec<String> {
+        // The server's password is in an address, and those of all addresses are masked.
+        Vec::new()
+    }
+
+    async fn send(&self, message: &Message, sending: &Sending<'_>) -> SendOutcome {
+        match self.compose(message, sending.now) {
+            Ok(mail) => self.server.send(&mail, sending.masker).await,
             Err(error) => SendOutcome::Refused { why: error.to_string() },
         }
     }
+}
 
+impl Mailbox {
     fn compose(&self, message: &Message, now: Time) -> Result<lettre::Message, lettre::error::Error> {
         let first = message.in_full().next().filter(|_| message.total > 1);
         let subject =

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Occasion, Settings};
 use crate::domain::{
-    alert::{Alert, Event},
+    alert::{Alert, AlertKind, Event},
     class::Class,
     error::LoggedError,
     is_default,
@@ -19,7 +19,6 @@ use crate::domain::{
 const ONE_BY_ONE: u32 = 5;
 /// How many errors an alert lists.
 const LISTED: usize = 10;
-pub const KIND: &str = "error";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -150,7 +149,8 @@ impl Topic {
             [error] => error_texts.get(&error.id).map(|error| one(subject, error, choice, settings, now)),
             _ => {
                 let event = if choice == Choice::All { Event::Opened } else { Event::Notice };
-                let alert = subject.alert(event, KIND, "Workflow Failed", now).field("Workflow", &subject.name);
+                let alert =
+                    subject.alert(event, AlertKind::Error, "Workflow Failed", now).field("Workflow", &subject.name);
                 Some(with_list(alert, &due, error_texts))
             }
         };
@@ -197,7 +197,7 @@ fn one(subject: &Subject, error: &LoggedError, choice: Choice, settings: &Settin
         }
     };
     let advice = (error.class == Class::Auth).then_some("The credential was refused. Renew the credential.");
-    (subject.alert(event, KIND, "Workflow Failed", now).field("Workflow", &subject.name))
+    (subject.alert(event, AlertKind::Error, "Workflow Failed", now).field("Workflow", &subject.name))
         .field("Failed Node", &error.node)
         .field("Error", &error.message)
         .field("Time", settings.zone.show(error.last_seen_at))

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Occasion, Settings};
 use crate::domain::{
-    alert::{Alert, Event},
+    alert::{Alert, AlertKind, Event},
     is_default,
     subject::Subject,
     text,
@@ -14,7 +14,6 @@ use crate::domain::{
 /// The quiet time of what cannot wait for `repeat_after`.
 const PRESSING: Span = Span::mins(1);
 const NAMED: usize = 5;
-pub const KIND: &str = "dead_letters";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -102,7 +101,9 @@ impl Topic {
 
     pub(super) fn tell(&mut self, subject: &Subject, occasion: &Occasion) -> Vec<Alert> {
         let Occasion { settings, now, .. } = *occasion;
-        let notice = |what: String| subject.alert(Event::Notice, KIND, format!("{}: {what}", subject.name), now);
+        let notice = |what: String| {
+            subject.alert(Event::Notice, AlertKind::DeadLetters, format!("{}: {what}", subject.name), now)
+        };
         let mut alerts = Vec::new();
         if self.new.is_due(settings.repeat_after, now) || self.urgent.is_due(PRESSING, now) {
             let alert = notice(text::plural(self.new.count + self.urgent.count, "new dead letter"));

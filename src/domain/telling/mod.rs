@@ -16,7 +16,7 @@ use self::{
     status::Say,
 };
 use super::{
-    alert::{Alert, Event},
+    alert::{Alert, AlertKind, Event},
     error::LoggedError,
     incident::{Incident, Kind},
     is_default,
@@ -141,7 +141,7 @@ impl Subject {
     }
 
     /// The start of an alert about this subject.
-    pub fn alert(&self, event: Event, kind: &str, title: impl AsRef<str>, at: Time) -> Alert {
+    pub fn alert(&self, event: Event, kind: impl Into<AlertKind>, title: impl AsRef<str>, at: Time) -> Alert {
         Alert { subject: Some(self.name.clone()), urgent: self.rules.urgent, ..Alert::new(event, kind, title, at) }
     }
 }

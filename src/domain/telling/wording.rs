@@ -23,7 +23,7 @@ impl Topic {
         let recovery = self.recovery.as_ref();
         let kind = subject.open_kind().or(recovery.map(|recovery| recovery.from)).unwrap_or(Kind::Failed);
         let (event, title) = self.title(say, &subject.name, kind);
-        let mut alert = subject.alert(event, kind.as_str(), title, now);
+        let mut alert = subject.alert(event, kind, title, now);
         alert.incident_id = incident.map(|open| open.id).or(recovery.map(|recovery| recovery.incident_id));
         if let Some(incident) = incident {
             alert = with_trouble(alert, incident, zone);

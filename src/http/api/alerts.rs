@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::request::{Listing, Named, Unfiltered};
 use crate::{
     domain::{
-        alert::Event,
+        alert::{AlertKind, Event},
+        delivery::{self, Delivery},
         digest::Digest,
         name::Patterns,
         telling::hold::Silence,
@@ -19,7 +20,7 @@ use crate::{
         silences::{Request, Started},
     },
     store::{
-        alerts::{self, Copy, Status},
+        alerts::{self, Status},
         incidents::{self, Listed},
         page::Page,
     },
@@ -47,7 +48,7 @@ pub struct Alert {
     id: i64,
     title: String,
     event: Event,
-    kind: String,
+    kind: AlertKind,
     subject: Option<String>,
     detail: String,
     at: Time,
@@ -56,7 +57,21 @@ pub struct Alert {
     via: Option<String>,
     delivered_at: Option<Time>,
     last_failure: Option<String>,
-    copies: Vec<Copy>,
+    copies: Vec<AlertCopy>,
+}
+
+#[derive(Serialize)]
+struct AlertCopy {
+    destination: String,
+    state: delivery::State,
+    failure: Option<String>,
+    delivered_at: Option<Time>,
+}
+
+impl From<Delivery> for AlertCopy {
+    fn from(Delivery { destination, state, failure, delivered_at, .. }: Delivery) -> AlertCopy {
+        AlertCopy { destination, state, failure, delivered_at }
+    }
 }
 
 pub async fn alerts(State(app): Agent, Listing(filter, window): Listing<alerts::Filter>) -> Result<Json<Page<Alert>>> {
@@ -75,7 +90,7 @@ pub async fn alerts(State(app): Agent, Listing(filter, window): Listing<alerts::
         delivered_at: stored.delivered_at,
         last_failure:
             copies.iter().rev().find_map(|copy| Some(format!("{}: {}", copy.destination, copy.failure.as_ref()?))),
-        copies,
+        copies: copies.into_iter().map(AlertCopy::from).collect(),
     })))
 }
 

@@ -9,9 +9,12 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    domain::{alert::Event, delivery::State},
+    domain::{
+        alert::Event,
+        delivery::{Delivery, State},
+    },
     http::problem::Result,
-    store::alerts::{Copy, Filter, Status, Stored},
+    store::alerts::{Filter, Status, Stored},
 };
 
 pub async fn list(visit: Visit, Filtered(filter, window): Filtered<Filter>) -> Result<Response> {
@@ -26,7 +29,7 @@ pub async fn list(visit: Visit, Filtered(filter, window): Filtered<Filter>) -> R
     visit.page(&mut db, "Alerts", content).await
 }
 
-pub fn rows(visit: &Visit, alerts: &[(Stored, Vec<Copy>)]) -> Markup {
+pub fn rows(visit: &Visit, alerts: &[(Stored, Vec<Delivery>)]) -> Markup {
     let rows = html! {
         @for (alert, copies) in alerts {
             @let document = &alert.document;
@@ -55,7 +58,7 @@ fn status(alert: &Stored) -> &'static str {
     }
 }
 
-fn copy(visit: &Visit, copy: &Copy) -> Markup {
+fn copy(visit: &Visit, copy: &Delivery) -> Markup {
     html! {
         p {
             strong { (copy.destination.trim_start_matches('/')) } " "

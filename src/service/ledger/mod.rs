@@ -171,8 +171,7 @@ impl<'a> Ledger<'a> {
                 Some(kind) => (kind, format!("{why}, so its open incident ({kind}) is closed.")),
                 None => (known, format!("{why}. It had recovered.")),
             };
-            let notice =
-                subject.alert(Event::Notice, kind.as_str(), format!("{} is no longer watched", subject.name), self.now);
+            let notice = subject.alert(Event::Notice, kind, format!("{} is no longer watched", subject.name), self.now);
             self.post_about(slot, notice.section("", [end]));
         }
         let entry = &mut self.entries[slot.0];

@@ -6,11 +6,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::{parts::heading, visit::Visit};
 use crate::{
     channel::Channel,
+    config::Server,
     domain::{alert::web_url, rules::Rules, schedule::Schedule, subject::Subject},
 };
 
-/// It tries again for long enough to outlast a restart of the agent.
-const CURL: &str = "curl -fsS -m 10 --retry 6 --retry-connrefused";
 /// With these written as `%24` and the like, a token means the same to a shell, to curl and to the agent.
 const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -22,7 +21,7 @@ fn curl(visit: &Visit, ending: &str) -> String {
         Some(token) => utf8_percent_encode(token.reveal(), SPECIAL).to_string(),
         None => "$INGEST_TOKEN".into(),
     };
-    format!("{CURL} \"{root}ping/{token}/{ending}\"")
+    format!("{} \"{root}ping/{token}/{ending}\"", Server::CURL)
 }
 
 /// Comes before the lines, since they do not work until the token is in them.

@@ -7,7 +7,7 @@ use super::{
     incident::{Kind, Trouble, Verdict},
     is_default,
     rules::Rules,
-    run::{self, Outcome, Report},
+    run::{self, Outcome, Report, Signal},
     schedule::Schedule,
     text,
     time::{Span, Time, Zone, earliest},
@@ -17,6 +17,8 @@ use super::{
 const MAX_STARTS: usize = 100;
 /// How much of the end of a log an alert quotes, in bytes.
 const QUOTED_LOG: usize = 1000;
+/// How long a ping that has come may take to be read and written.
+const AWAITED_FOR: Span = Span::mins(1);
 
 /// A time in which flowwatch could not record.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +46,7 @@ struct Start {
     settled: bool,
     /// No run has ended since, so its time limit stands in for the deadline.
     shields: bool,
-    /// It was read just after an end with its `rid`, and is most likely that run's own start.
+    /// Its end has most likely come: just before it, or in a ping that was refused. A new start takes its place.
     #[serde(default, skip_serializing_if = "is_default")]
     overtaken: bool,
 }
@@ -84,6 +86,9 @@ pub struct Monitor {
     /// The first line with a word of `fail_on` that was logged since the last run ended.
     #[serde(skip_serializing_if = "is_default")]
     failing_line: Option<String>,
+    /// A ping has come and is still being read or waiting its turn: no deadline comes before this.
+    #[serde(skip_serializing_if = "is_default")]
+    awaited_until: Option<Time>,
 }
 
 /// What the end of a run shows.
@@ -191,6 +196,7 @@ impl Monitor {
         }
         (self.overdue, self.excused_until, self.gap) = (false, None, None);
         self.last_run_at = Some(report.at);
+        self.awaited_until = None;
         if matches!(rules.schedule, Schedule::Cron(..)) {
             self.arrivals.drain(..self.arrivals.len().saturating_sub(1));
             self.arrivals.push(started.unwrap_or(report.at));
@@ -202,10 +208,45 @@ impl Monitor {
         Ended { duration, problem, verdict: verdict.tolerating(rules.tolerate, &mut self.bad_streak, open.is_some()) }
     }
 
+    /// Waits for a ping that has come. It does so once between two runs, so pings that never finish hide nothing.
+    pub fn await_report(&mut self, now: Time) {
+        self.awaited_until.get_or_insert(now + AWAITED_FOR);
+    }
+
+    /// Moves the deadlines as a ping would have that flowwatch refused, and was not ready for until `now`.
+    pub fn excuse_refused(&mut self, rules: &Rules, report: &Report, now: Time) {
+        let rid = report.rid.as_deref();
+        if report.signal == Signal::Start {
+            return self.start(rid, now);
+        }
+        let own = self.start_of(rid).cloned();
+        for start in &mut self.starts {
+            if rid.is_none() || own.as_ref() == Some(start) {
+                start.settled = true;
+                start.overtaken = true;
+            }
+            start.shields = false;
+        }
+        if !self.overdue {
+            self.due_at = self.due_at.max(rules.schedule.after_run(self.due_at, rules.grace(), report.at));
+            self.held_up_until(rules, now);
+        }
+    }
+
+    /// A job that waits for its ping's answer cannot begin its next interval, or meet a slot, before it has one.
+    pub fn held_up_until(&mut self, rules: &Rules, now: Time) {
+        self.due_at = self.due_at.max(rules.schedule.next(now));
+    }
+
+    /// The start of the run that an end with `rid` belongs to.
+    fn start_of(&self, rid: Option<&str>) -> Option<&Start> {
+        let with = |rid| self.starts.iter().find(|start| start.rid.as_deref() == rid);
+        with(rid).or(with(None)).or(self.starts.last().filter(|_| rid.is_none()))
+    }
+
     /// Closes the run that an end with `rid` belongs to, and gives its latest start.
     fn close_start(&mut self, rid: Option<&str>) -> Option<Time> {
-        let with = |rid| self.starts.iter().find(|start| start.rid.as_deref() == rid);
-        let closed = with(rid).or(with(None)).or(self.starts.last().filter(|_| rid.is_none())).cloned();
+        let closed = self.start_of(rid).cloned();
         self.starts.retain(|start| rid.is_some() && !start.settled && Some(start) != closed.as_ref());
         self.starts.iter_mut().for_each(|start| start.shields = false);
         closed.map(|start| start.latest)
@@ -267,11 +308,15 @@ impl Monitor {
 
     /// When `look` will next have something to say.
     pub fn look_at(&self, rules: &Rules) -> Option<Time> {
-        if self.overdue { self.stuck_at(rules) } else { self.deadline_at(rules) }
+        let deadline = if self.overdue { self.stuck_at(rules) } else { self.deadline_at(rules) };
+        deadline.and(deadline.max(self.awaited_until))
     }
 
     /// What the silence up to `now` shows, while an incident of kind `open` is open.
     pub fn look(&mut self, rules: &Rules, open: Option<Kind>, now: Time, zone: &Zone) -> Verdict {
+        if self.awaited_until > Some(now) {
+            return Verdict::Unchanged;
+        }
         let limit = self.max_runtime(rules);
         let mut trouble = None;
         for start in self.starts.iter_mut().filter(|start| !start.settled && start.first + limit <= now) {
@@ -323,6 +368,7 @@ impl Monitor {
     pub fn rewind(&mut self, rules: &Rules, now: Time) {
         self.due_at = rules.schedule.rewound(self.due_at, now);
         self.excused_until = self.excused_until.min(Some(now));
+        self.awaited_until = self.awaited_until.min(Some(now + AWAITED_FOR));
         for start in &mut self.starts {
             (start.first, start.latest) = (start.first.min(now), start.latest.min(now));
         }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
+use super::secret;
+
 pub const MAX_NAME: usize = 200;
 
 /// Lower case, with each stretch of anything but letters, digits and `_` made one `-`.
@@ -16,6 +18,7 @@ pub fn slug(name: &str) -> String {
 }
 
 /// The name of a monitor, check or workflow: at most 200 characters, with a slug that is not empty.
+/// A name is shown everywhere, so what looks like a secret in it is masked as it is read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
     text: String,
@@ -42,6 +45,8 @@ impl FromStr for Name {
         if text.is_empty() {
             return Err("a name cannot be empty".into());
         }
+        let masked = secret::mask_in_name(text, MAX_NAME);
+        let text = masked.as_deref().unwrap_or(text);
         let mut slug = slug(text);
         if slug.is_empty() {
             // A name made only of symbols, such as an emoji, is matched by their code points.

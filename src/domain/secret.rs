@@ -149,11 +149,12 @@ impl Masker {
         LOOKS_SECRET.iter().fold(text, |text, forms| mask_forms(forms, &text, |_, _| true))
     }
 
-    /// A name without flowwatch's own secrets, if it has any. A password that is a plain word, such as `postgres`,
-    /// is let stand, or the monitor `postgres-backup` would change its name with it.
+    /// A name without flowwatch's own secrets, if it has any. A setting that is plain words, such as a password
+    /// `postgres` or a header `acme-corp`, is let stand, or the monitor `postgres-backup` would change its name with it.
     pub fn mask_own_in_name(&self, name: &str, max: usize) -> Option<String> {
         self.finder.0.as_ref()?.find(name)?;
-        let is_word = |secret: &str| secret.len() < 16 && secret.chars().all(char::is_alphabetic);
+        let is_word =
+            |secret: &str| secret.len() < 8 || (secret.len() < 20 && !secret.contains(|c: char| c.is_ascii_digit()));
         let mut masked = String::new();
         self.finder.0.as_ref()?.replace_all_with(name, &mut masked, |_, secret, out| {
             out.push_str(if is_word(secret) { secret } else { MASK });

@@ -76,6 +76,11 @@ pub async fn next_piece(body: &mut Body) -> Result<Option<Bytes>> {
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
+/// The budgets bound how many batches can be waiting, and the database's time-outs how long each takes.
+pub async fn turn_if_batch(body: &[u8]) -> Option<SemaphorePermit<'static>> {
+    if body.len() > SMALL && BATCH.is_match(body) { TURN.acquire().await.ok() } else { None }
+}
+
 /// A body, which keeps its share of memory, and its turn, until the request has been answered.
 #[derive(Default)]
 pub struct Received {
@@ -130,11 +135,8 @@ impl Received {
         Ok(())
     }
 
-    /// The budgets bound how many can be waiting, and the database's time-outs how long each takes.
     pub async fn wait_for_turn_if_batch(&mut self) {
-        if self.bytes.len() > SMALL && BATCH.is_match(&self.bytes) {
-            self.turn = TURN.acquire().await.ok();
-        }
+        self.turn = turn_if_batch(&self.bytes).await;
     }
 
     /// As text for JSON. A payload is kept byte for byte, so nothing may be guessed.

@@ -3,7 +3,10 @@
 mod body;
 mod crawlers;
 
-use std::time::Instant;
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Json,
@@ -14,11 +17,12 @@ use axum::{
 };
 use percent_encoding::percent_decode_str;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::{
     Agent,
     auth::{self, Holder},
-    body::{Received, SMALL, object},
+    body::{Received, SMALL, object, turn_if_batch},
     filing::parsed,
     problem::{Problem, Result},
     server::Arrived,
@@ -32,10 +36,13 @@ use crate::{
         run::{MAX_LOG, Outcome, Report, Signal},
     },
     service::{
-        App,
+        App, names,
         pings::{self, MAX_SELF_REGISTERED, Ping, Recorded},
     },
 };
+
+/// A ping that has not reached the queue after this long is noted, lest its deadline pass while it waits.
+const PROMPTLY: Duration = Duration::from_millis(200);
 
 pub async fn handle(State(app): Agent, request: Request) -> Response {
     // runitor reads the limit to know how much of its log to send.
@@ -59,6 +66,25 @@ fn arrival(head: &Parts) -> Instant {
     head.extensions.get().map_or_else(Instant::now, |Arrived(at)| *at)
 }
 
+/// Does `work`, which stands between a ping's arrival and its place in the queue.
+async fn before_queue<T>(app: &App, monitor: &Name, arrival: &Report, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    if let Ok(done) = timeout(PROMPTLY, &mut work).await {
+        return done;
+    }
+    pings::note_under_way(app, monitor, arrival);
+    work.await
+}
+
+/// An address that was pasted together wrongly would put the secret in the digest, as an unknown name.
+fn checked_name(config: &Config, monitor: &Name) -> Result<Name> {
+    let is_anothers_uuid = config.uuids.get(monitor.slug()).is_some_and(|named| named.slug() != monitor.slug());
+    if is_anothers_uuid || config.access.server.has_token_in(monitor.as_str()) {
+        return Err(Problem::bad_request("the monitor's name holds a token or a uuid, which must stay secret"));
+    }
+    Ok(names::without_secrets(config, monitor))
+}
+
 async fn take(app: &App, request: Request) -> Result<StatusCode> {
     let (head, body) = request.into_parts();
     let config = app.config();
@@ -67,19 +93,27 @@ async fn take(app: &App, request: Request) -> Result<StatusCode> {
     if crawlers::is_crawler(header_text(&head.headers, header::USER_AGENT)) {
         return Ok(StatusCode::OK);
     }
+    let monitor = checked_name(&config, &monitor)?;
     let report = Report { exit_status, ..Report::new(signal, app.clock.now()) };
     let is_large = body.size_hint().upper().is_none_or(|size| size > SMALL as u64);
-    let fail_on = if is_large { pings::failure_words(app, &monitor).await } else { Vec::new() };
-    let mut summary = Summary::new(report, &config.masker, &fail_on);
+    let mut fail_on = Vec::new();
+    if is_large {
+        fail_on = before_queue(app, &monitor, &report, pings::failure_words(app, &monitor)).await;
+    }
+    let mut summary = Summary::new(report.clone(), &config.masker, &fail_on);
     query(&mut summary, head.uri.query());
 
     let mut received = Received::default();
     let max_body = config.access.server.max_body;
     let content_type = header_text(&head.headers, header::CONTENT_TYPE);
-    let read = body::read(&mut summary, &mut received, body, content_type, max_body).await;
+    let read = body::read(&mut summary, &mut received, body, content_type, max_body);
+    let read = before_queue(app, &monitor, &report, read).await;
     // A failure is one whatever became of its body. A success is not, since the rest may have told of failed items.
-    if !summary.report.shows_failure() {
-        read?;
+    if let Some(problem) = read.err().filter(|_| !summary.report.shows_failure()) {
+        if problem.status == StatusCode::SERVICE_UNAVAILABLE {
+            pings::note_refused(app, &monitor, &summary.report);
+        }
+        return Err(problem);
     }
     let lost_items = summary.lost_items;
     let recorded = record(app, &config, monitor, summary, arrived).await;
@@ -139,12 +173,6 @@ async fn record(
     summary: Summary<'_>,
     arrived: Instant,
 ) -> Result<StatusCode> {
-    // An address that was pasted together wrongly would put the secret in the digest, as an unknown name.
-    if config.access.server.has_token_in(monitor.as_str())
-        || config.uuids.get(monitor.slug()).is_some_and(|named| named.slug() != monitor.slug())
-    {
-        return Err(Problem::bad_request("the monitor's name holds a token or a uuid, which must stay secret"));
-    }
     let (registration, fault) = match summary.registration(config.zone()) {
         Ok(registration) => (registration, None),
         Err(fault) => (None, Some(config.masker.mask(&fault))),
@@ -176,9 +204,7 @@ pub async fn post_run(State(app): Agent, request: Request) -> Result<Response> {
     let (head, body) = request.into_parts();
     let config = app.config();
     let arrived = arrival(&head);
-    let mut received = Received::read(body, config.access.server.max_body).await?;
-    let at = app.clock.now();
-    received.wait_for_turn_if_batch().await;
+    let received = Received::read(body, config.access.server.max_body).await?;
     let text = received.text()?;
     let body = object(&text)?;
     let [monitor, outcome, exit_status] = body.members(["monitor", "outcome", "exit_status"]);
@@ -196,7 +222,9 @@ pub async fn post_run(State(app): Agent, request: Request) -> Result<Response> {
     };
     let says_failed = outcome.is_some() && signal == Signal::End(Outcome::Failure);
     let stated_failure = says_failed.then(|| "failure".into());
-    let report = Report { exit_status, stated_failure, ..Report::new(signal, at) };
+    let report = Report { exit_status, stated_failure, ..Report::new(signal, app.clock.now()) };
+    let monitor = checked_name(&config, &monitor)?;
+    let _turn = before_queue(&app, &monitor, &report, turn_if_batch(&received.bytes)).await;
     let fail_on = if text.len() > MAX_LOG { pings::failure_words(&app, &monitor).await } else { Vec::new() };
     let mut summary = Summary::new(report, &config.masker, &fail_on);
     query(&mut summary, head.uri.query());

@@ -4,7 +4,7 @@ use crate::domain::{
     alert::web_url,
     error::{Cause, Failure},
     json::{Json, word},
-    name::Name,
+    name::{MAX_NAME, Name},
     secret::Masker,
     text,
     time::{Time, Zone},
@@ -75,6 +75,7 @@ pub fn read(body: Json, masker: &Masker, now: Time) -> Result<Failure, String> {
         workflow.map(|workflow| workflow.members(["id", "name"]).map(word)).unwrap_or_default();
     let name = word(workflow).or(workflow_name).or(workflow_id.clone()).ok_or("workflow is missing")?;
     let name: Name = name.parse().map_err(|why| format!("workflow: {why}"))?;
+    let name = masker.mask_own_in_name(name.as_str(), MAX_NAME).and_then(|masked| masked.parse().ok()).unwrap_or(name);
 
     let run = execution.or(trigger).map(|run| run.members(["id", "url", "error", "lastNodeExecuted", "retryOf"]));
     let [execution_id, run_url, run_error, last_node, retry_of] = run.unwrap_or_default();

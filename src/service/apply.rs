@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Result, jobs, ledger::Ledger, outbox, restore};
+use super::{Result, jobs, ledger::Ledger, names, outbox, restore};
 use crate::{
     domain::{fingerprint, subject::Origin},
     store::subjects::Walk,
@@ -36,7 +36,8 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
         config.subjects.iter().map(|each| ((each.name.slug(), each.of_type), each)).collect();
     let mut walk = Walk::default();
     while let Some(subjects) = ledger.tx.more_subjects(&mut walk).await? {
-        for subject in subjects {
+        for mut subject in subjects {
+            names::mend(ledger, &mut subject).await?;
             let found = { &unstored }.get(&(subject.slug.as_str(), subject.of_type)).copied();
             match found.and_then(|declared| unstored.remove(&(declared.name.slug(), declared.of_type))) {
                 Some(declared) if !subject.is_declared_as(declared, Origin::File) => {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     App, Error, Result,
     ledger::{Ledger, Slot},
-    letters,
+    letters, names,
 };
 use crate::{
     domain::{
@@ -39,7 +39,7 @@ pub async fn report(app: &App, mut filings: Vec<(Owner, Filing)>) -> Result<Vec<
     let mut slots = Vec::new();
     for (owner, filing) in &mut filings {
         slots.push(match owner {
-            Owner::Workflow(name) => ledger.workflow_in_batch(name).await?,
+            Owner::Workflow(name) => ledger.workflow_in_batch(&names::without_secrets(&ledger.config, name)).await?,
             Owner::Letter(id) => {
                 let letter = ledger.tx.letter(*id).await?.ok_or_else(|| Error::no_such("letter", *id))?;
                 (filing.item_id, filing.letter_id) = (letter.item_id, Some(letter.id));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 
-use super::{App, Error, Result, filing, ledger::Ledger, presence, replay};
+use super::{App, Error, Result, filing, ledger::Ledger, names, presence, replay};
 use crate::{
     domain::{
         error::Cause,
@@ -38,7 +38,7 @@ pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> 
     let (now, mut replies, mut named) = (ledger.now, Vec::new(), Vec::new());
     for (which, _) in requests {
         let (scope, key) = match which {
-            Which::Key { scope, key } => (scope.clone(), Some(key.clone())),
+            Which::Key { scope, key } => (names::without_secrets(&ledger.config, scope), Some(key.clone())),
             Which::Letter(id) => {
                 let letter = ledger.tx.letter(*id).await?.ok_or_else(|| Error::no_such("letter", id))?;
                 let item = (letter.workflow.parse().map_err(Error::Invalid)?, letter.item_id.clone());

@@ -15,6 +15,7 @@ pub mod keys;
 pub mod ledger;
 pub mod letters;
 mod n8n;
+pub mod names;
 pub mod outage;
 mod outbox;
 pub mod pings;
@@ -101,7 +102,7 @@ impl App {
             nudges: Nudges::default(),
             in_flight: tokio::sync::RwLock::new(()),
             config: RwLock::new(config),
-            intake: Intake::new(),
+            intake: Intake::default(),
             presence: Presence::new(),
             job_turn: tokio::sync::Mutex::new(()),
             lanes: Lanes::default(),

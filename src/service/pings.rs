@@ -1,14 +1,18 @@
 //! Recording pings, in groups: whatever has queued gets one read, one write a table and one commit.
 
+mod overtaken;
+mod queue;
+mod unwritten;
+
 use std::{
     collections::{BTreeMap, HashMap},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use tokio::sync::{Mutex, mpsc, oneshot};
-
+use self::overtaken::LoneEnds;
+pub use self::queue::{Intake, catch_up, note_refused, note_under_way, record, write_next_group};
 use super::{
-    App, Error, Result, filing,
+    App, Result, filing,
     ledger::{Ledger, Slot},
 };
 use crate::{
@@ -26,11 +30,8 @@ use crate::{
 };
 
 pub const MAX_SELF_REGISTERED: i64 = 200_000;
-/// More than there can be connections. The bytes of the bodies are bounded where they are read.
-const QUEUE: usize = 8192;
-const MAX_GROUP: usize = 1024;
-/// How long a ping waits for its commit before it is told to try again.
-const PATIENCE: Duration = Duration::from_millis(4500);
+/// A ping that has waited longer than this to be written has held its job up.
+const HELD_UP: Span = Span(500);
 /// How soon after an end a start with its `rid` is taken for that run's own.
 const OVERTAKEN_WITHIN: Span = Span::mins(1);
 
@@ -58,34 +59,6 @@ pub enum Recorded {
     TooManyMonitors,
 }
 
-/// With no ping, it only waits for those ahead of it.
-type Queued = (Option<Ping>, oneshot::Sender<Result<Recorded>>);
-
-pub(super) struct Intake {
-    sender: mpsc::Sender<Queued>,
-    receiver: Mutex<mpsc::Receiver<Queued>>,
-}
-
-impl Intake {
-    pub fn new() -> Intake {
-        let (sender, receiver) = mpsc::channel(QUEUE);
-        Intake { sender, receiver: Mutex::new(receiver) }
-    }
-
-    async fn pass(&self, ping: Option<Ping>) -> Result<Recorded> {
-        let (answer, answered) = oneshot::channel();
-        let unavailable = |why: &str| Error::Unavailable(why.into());
-        self.sender.try_send((ping, answer)).map_err(|_| unavailable("too many pings are waiting to be written"))?;
-        let outcome = tokio::time::timeout(PATIENCE, answered).await.ok().and_then(|outcome| outcome.ok());
-        outcome.ok_or_else(|| unavailable("the database did not answer in time"))?
-    }
-}
-
-/// Returns once the ping is on disk.
-pub async fn record(app: &App, ping: Ping) -> Result<Recorded> {
-    app.intake.pass(Some(ping)).await
-}
-
 /// The `fail_on` of a ping's monitor, for a log that must be searched before it is cut.
 pub async fn failure_words(app: &App, monitor: &Name) -> Vec<String> {
     let found = async { app.store.read().await?.monitors_named(&[monitor.slug()]).await };
@@ -94,71 +67,60 @@ pub async fn failure_words(app: &App, monitor: &Name) -> Vec<String> {
     subject.map(|subject| subject.rules.fail_on).unwrap_or_default()
 }
 
-/// Returns once every ping that has arrived so far is on disk.
-pub(super) async fn catch_up(app: &App) -> Result<()> {
-    app.intake.pass(None).await.map(drop)
-}
-
-/// Waits up to `idle` for pings, then writes and answers all that have queued.
-pub async fn write_next_group(app: &App, idle: Duration) {
-    let mut queued = Vec::new();
-    let mut receiver = app.intake.receiver.lock().await;
-    tokio::time::timeout(idle, receiver.recv_many(&mut queued, MAX_GROUP)).await.ok();
-    let pings: Vec<_> = queued.iter().filter_map(|(ping, _)| ping.as_ref()).collect();
-    let mut outcomes = if pings.is_empty() { Ok(Vec::new()) } else { write(app, &pings).await }.map(Vec::into_iter);
-    if let Err(error) = &outcomes {
-        app.health.set_database_trouble(Some(error.to_string()));
-    }
-    for (ping, answer) in queued {
-        let outcome = outcomes.as_mut().map(|outcomes| ping.and_then(|_| outcomes.next()).unwrap_or(Recorded::Yes));
-        answer.send(outcome.map_err(|error| error.clone())).ok();
-    }
-}
-
 struct Group<'a, 'p> {
     ledger: Ledger<'a>,
     monitors: HashMap<&'p str, Option<Slot>>,
     /// The last run on record for each monitor and rid in the group.
     ended: HashMap<(i64, String), Run>,
+    lone_ends: &'p mut LoneEnds,
     runs: Vec<NewRun>,
     logs: BTreeMap<(i64, i64), String>,
     self_registered: Option<i64>,
 }
 
-async fn write(app: &App, pings: &[&Ping]) -> Result<Vec<Recorded>> {
-    let mut group = Group::read(Ledger::begin(app).await?, pings).await?;
+async fn write(app: &App, pings: &[&Ping], lone_ends: &mut LoneEnds) -> Result<Vec<Recorded>> {
+    let reports: Vec<_> = pings.iter().map(|ping| (ping.monitor.slug(), &ping.report)).collect();
+    let mut group = Group::read(Ledger::begin(app).await?, &reports, lone_ends).await?;
     let mut outcomes = Vec::with_capacity(pings.len());
     for ping in pings {
         outcomes.push(group.take(ping).await?);
     }
-    group.ledger.tx.add_runs(&group.runs).await?;
-    group.ledger.tx.add_logs(&group.logs).await?;
-    group.ledger.commit().await?;
+    group.commit().await?;
     Ok(outcomes)
 }
 
 impl<'a, 'p> Group<'a, 'p> {
-    async fn read(mut ledger: Ledger<'a>, pings: &[&'p Ping]) -> Result<Group<'a, 'p>> {
-        let mut monitors: HashMap<_, _> = pings.iter().map(|ping| (ping.monitor.slug(), None)).collect();
+    /// Reads what is stored for these reports, each of which comes with its monitor's slug.
+    async fn read(
+        mut ledger: Ledger<'a>,
+        reports: &[(&'p str, &Report)],
+        lone_ends: &'p mut LoneEnds,
+    ) -> Result<Group<'a, 'p>> {
+        let mut monitors: HashMap<_, _> = reports.iter().map(|(slug, _)| (*slug, None)).collect();
         for (slug, subject) in ledger.tx.monitors_named(&monitors.keys().copied().collect::<Vec<_>>()).await? {
             if let Some(slot) = monitors.get_mut(slug.as_str()) {
                 *slot = Some(ledger.admit(subject));
             }
         }
-        let rid = |ping: &&'p Ping| {
-            ping.report.rid.as_deref().and_then(|rid| Some((ledger[monitors[ping.monitor.slug()]?].id, rid)))
-        };
-        let rids: Vec<_> = pings.iter().filter_map(rid).collect();
+        let rids = reports.iter().filter_map(|(slug, report)| Some((report.rid.as_deref()?, monitors[slug]?)));
+        let rids: Vec<_> = rids.map(|(rid, slot)| (ledger[slot].id, rid)).collect();
         let earlier = ledger.tx.runs_by_rid(&rids).await?.into_iter();
         let ended = earlier.filter_map(|each| Some(((each.subject_id, each.run.rid.clone()?), each.run))).collect();
         Ok(Group {
             ledger,
             monitors,
             ended,
-            runs: Vec::with_capacity(pings.len()),
+            lone_ends,
+            runs: Vec::with_capacity(reports.len()),
             logs: BTreeMap::new(),
             self_registered: None,
         })
+    }
+
+    async fn commit(mut self) -> Result<()> {
+        self.ledger.tx.add_runs(&self.runs).await?;
+        self.ledger.tx.add_logs(&self.logs).await?;
+        self.ledger.commit().await
     }
 
     async fn take(&mut self, ping: &'p Ping) -> Result<Recorded> {
@@ -170,7 +132,10 @@ impl<'a, 'p> Group<'a, 'p> {
             }
         };
         let is_repeat = self.is_repeat(slot, &ping.report);
-        if !is_repeat {
+        if ping.report.signal == Signal::Start && self.lone_ends.claim(self.ledger[slot].id, ping.arrived) {
+            // Its run has ended already, so only its log is left to take.
+            self.report(slot, &Report { signal: Signal::Log, ..ping.report.clone() }).await?;
+        } else if !is_repeat {
             self.report(slot, &ping.report).await?;
         }
         if !ping.letters.is_empty() {
@@ -276,6 +241,13 @@ impl<'a, 'p> Group<'a, 'p> {
         let (new, verdict) = end_run(&mut self.ledger, slot, report, outcome).await?;
         if let Some(rid) = &report.rid {
             self.ended.insert((subject_id, rid.clone()), new.run.clone());
+        } else if new.run.duration_ms.is_none() {
+            self.lone_ends.add(subject_id);
+        }
+        let now = self.ledger.now;
+        if now - report.at > HELD_UP {
+            let subject = &mut self.ledger[slot];
+            subject.state.monitor.held_up_until(&subject.rules, now);
         }
         self.runs.push(new);
         self.ledger.judge(slot, verdict).await

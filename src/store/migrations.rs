@@ -4,7 +4,7 @@
 
 use futures_util::future::BoxFuture;
 
-use super::{Db, Error, Result, Store, Tx};
+use super::{Db, Error, Result, Store, Tx, names};
 
 /// One part of a migration.
 enum Step {
@@ -19,6 +19,7 @@ const MIGRATIONS: &[&[Step]] = &[
     &[Step::Sql(include_str!("../../migrations/0001_start.sql"))],
     &[Step::Sql(include_str!("../../migrations/0002_delivery.sql")), Step::Rust(|tx| Box::pin(fill_alert_columns(tx)))],
     &[Step::Sql(include_str!("../../migrations/0003_letters.sql"))],
+    &[Step::Sql(include_str!("../../migrations/0004_names.sql")), Step::Rust(|tx| Box::pin(names::mask_scopes(tx)))],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {

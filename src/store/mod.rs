@@ -20,6 +20,7 @@ pub mod keys;
 pub mod letters;
 mod migrations;
 pub mod n8n;
+mod names;
 pub mod page;
 pub mod prune;
 pub mod runs;

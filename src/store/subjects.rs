@@ -88,14 +88,6 @@ impl Db {
     pub async fn self_registered(&mut self) -> Result<i64> {
         Ok(self.value("SELECT count(*) FROM subject WHERE origin = 'ping'", args![]).await?.unwrap_or(0))
     }
-
-    /// Names that were pinged since `since`, and that no monitor has.
-    pub async fn strangers(&mut self, since: Time) -> Result<Vec<String>> {
-        let sql = "SELECT slug FROM stranger WHERE seen_at >= $1 AND NOT EXISTS (
-            SELECT 1 FROM subject WHERE subject.slug = stranger.slug AND type = 'monitor' AND origin <> 'implied'
-        ) ORDER BY slug";
-        self.values(sql, args![since]).await
-    }
 }
 
 impl Tx {
@@ -117,12 +109,5 @@ impl Tx {
     /// Has every subject whose alerts are held back looked at again.
     pub async fn wake_held(&mut self, now: Time) -> Result<()> {
         self.execute("UPDATE subject SET wake_at = $1 WHERE held", args![now]).await.map(drop)
-    }
-
-    /// Keeps the first twenty.
-    pub async fn note_stranger(&mut self, slug: &str, now: Time) -> Result<()> {
-        let sql = "INSERT INTO stranger SELECT $1, $2 WHERE (SELECT count(*) FROM stranger WHERE slug <> $1) < 20
-            ON CONFLICT (slug) DO UPDATE SET seen_at = excluded.seen_at";
-        self.execute(sql, args![slug, now]).await.map(drop)
     }
 }

@@ -14,6 +14,7 @@ mod secrets;
 mod simulation;
 mod storage;
 mod systemd;
+mod unwritten;
 
 use serde_json::Value;
 

@@ -1,5 +1,7 @@
 //! The first step of a poll: asking n8n. Nothing is stored here.
 
+use std::sync::Arc;
+
 use super::{Poll, Step, by_workflow};
 use crate::{
     domain::time::{Span, Time},
@@ -10,6 +12,7 @@ use crate::{
         history::{self, History},
         rules::{status, triggers},
     },
+    service::names,
 };
 
 /// How long until the instance's zone, which a restart of n8n can change, is read from a run again.
@@ -57,6 +60,9 @@ impl Poll<'_> {
         }
         let watched: Vec<_> = self.monitors.keys().cloned().collect();
         cache.catalog.read(&self.client, &watched, self.began).await?;
+        for workflow in Arc::make_mut(&mut cache.catalog.workflows).values_mut() {
+            workflow.name = names::without_secrets(self.config, &workflow.name);
+        }
         self.workflows = cache.catalog.workflows.clone();
         Ok(true)
     }

@@ -1,7 +1,7 @@
 //! Matching each `[[monitor]]` that tunes a workflow with that workflow.
 
 use super::Poll;
-use crate::{config::Tuning, domain::alert::Alert, n8n::workflow::Workflow};
+use crate::{config::Tuning, domain::alert::Alert, n8n::workflow::Workflow, service::names};
 
 impl Poll<'_> {
     /// Gives an alert for each tuning that has newly failed to match.
@@ -27,7 +27,9 @@ impl Poll<'_> {
 
     fn workflow_for(&self, tuning: &Tuning, followed: Option<&str>) -> Result<&Workflow, String> {
         let by_id = |id: &str| self.workflows.get(id).filter(|workflow| !workflow.archived);
-        let name = tuning.workflow.to_lowercase();
+        // A workflow is known by its name without any secret in it.
+        let name = tuning.workflow.parse().map(|name| names::without_secrets(self.config, &name).to_string());
+        let name = name.unwrap_or_default().to_lowercase();
         let mut found = match followed.and_then(by_id).or_else(|| by_id(&tuning.workflow)) {
             Some(workflow) => vec![workflow],
             None => (self.workflows.values())

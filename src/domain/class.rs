@@ -1,5 +1,7 @@
 //! The one reading of a failure as transient, permanent or auth, and the one backoff.
 
+mod wordings;
+
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -54,27 +56,6 @@ static STATUS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!("(?-u){}", forms.join("|")))
 });
 
-static REFUSED_REFRESH: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i-u)invalid_grant|invalid_client|authorization grant|refresh[ _]token|refresh(?:ing)? (?:the |an? )?(?:access |oauth2? )?token|token refresh",
-    )
-});
-
-static AUTH: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i-u)unauthori[sz]ed|forbidden|auth(?:entication|orization) failed|invalid (?:api[ _]?key|credentials|token)|(?:token|credentials?|key) (?:has |have |is |was )?(?:expired|revoked)",
-    )
-});
-
-static TRANSIENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i-u)timed?[ -]?out|ETIMEDOUT|deadline[ _]exceeded|ECONN(?:ABORTED|RESET|REFUSED)|E(?:HOST|NET)UNREACH|EAI_AGAIN|EPIPE|broken pipe|socket hang up|connection (?:was )?(?:refused|reset|aborted|closed|terminated|lost)|internal server error|too many requests|rate[ _-]?limit|(?:service|temporarily) unavailable|bad gateway",
-    )
-});
-
-/// A complaint about a setting named `timeout` or `rate_limit` is neither.
-static INVALID: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)invalid (?:value|parameter|argument)|must be an? "));
-
 impl Class {
     pub fn of_status(status: u16) -> Class {
         match status {
@@ -85,16 +66,28 @@ impl Class {
         }
     }
 
-    /// The class by the HTTP status, else by what the message says.
+    /// The class by the HTTP status, unless the message says better. With no status, by the message alone.
     pub fn of(status: Option<u16>, message: &str) -> Class {
-        match status.or_else(|| status_in(message)).map_or(Class::Unknown, Class::of_status) {
-            // OAuth servers refuse a refresh with a plain 400.
-            Class::Permanent if REFUSED_REFRESH.is_match(message) => Class::Auth,
-            Class::Unknown if TRANSIENT.is_match(message) && !INVALID.is_match(message) => Class::Transient,
-            Class::Unknown if REFUSED_REFRESH.is_match(message) || AUTH.is_match(message) => Class::Auth,
-            class => class,
+        let says = |wordings: &Regex| wordings.is_match(message);
+        let by_status = status.or_else(|| status_in(message)).map_or(Class::Unknown, Class::of_status);
+        match by_status {
+            _ if is_out_of_quota(message) => Class::Permanent,
+            Class::Transient => Class::Transient,
+            _ if says(&wordings::RATE_LIMIT) => Class::Transient,
+            Class::Permanent if says(&wordings::REFUSED_CREDENTIAL) => Class::Auth,
+            Class::Permanent | Class::Auth => by_status,
+            // These name columns and variables, which may be called anything.
+            Class::Unknown if says(&wordings::PERMANENT) && !says(&wordings::REFUSED_CREDENTIAL) => Class::Permanent,
+            Class::Unknown if says(&wordings::TRANSIENT) && !says(&wordings::ABOUT_A_SETTING) => Class::Transient,
+            Class::Unknown if says(&wordings::REFUSED_CREDENTIAL) || says(&wordings::AUTH) => Class::Auth,
+            Class::Unknown => Class::Unknown,
         }
     }
+}
+
+/// Whether the text says that an account has run out, so that sending again would fail until someone pays.
+pub fn is_out_of_quota(text: &str) -> bool {
+    wordings::OUT_OF_QUOTA.is_match(text) && !wordings::PASSES_SOON.is_match(text)
 }
 
 /// The HTTP error status that a message quotes.

@@ -41,12 +41,72 @@ static SERIES: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r##"(?-u)#{unit}(?:[ ,.:/+"'-]*#{unit})*(?:( [a-z]+?)s?\b)?"##))
 });
 
-/// The same for messages that differ only in ids, addresses, times and quantities.
+/// A message that quotes the data which it could not read. The group is that data.
+static QUOTED_DATA: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = [
+        r"Unexpected token (.*) is not valid JSON",
+        r"Unexpected token (.{1,8}) in JSON",
+        r#"(".*") is not valid JSON"#,
+        r"Failed to parse\. Text: (.*)",
+        r"Could not parse LLM output: (.*)",
+        r#"invalid input (?:syntax|value) for [[:word:] ]+: (".*")"#,
+        r"Duplicate entry ('.*') for key",
+        r"Incorrect [[:word:]]+ value: ('.*') for column",
+        r"\)=\((.*)\) (?:already exists|is not present)",
+        r"but we got ('.*')",
+        r"Wrong type: ('.*') is an? ",
+        r"(?:could not convert string to float|invalid literal for int\(\) with base 10): (.*)",
+    ];
+    pattern(&format!("(?s){}", forms.join("|")))
+});
+
+/// A number that says what went wrong, and not to what.
+static CODE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i-u)\b(?:exit(?:ed)?(?: with)?(?: (?:exit|error))?[ _]?(?:code|status)|(?:return|process) ?code|signal|errno|sqlstate|ORA-)[ :=\[(]*(-?\d[[:alnum:]]{0,5})\b",
+    )
+});
+
+/// Sentences that n8n and its libraries put in place of what the other side said.
+static STOCK_SENTENCE: LazyLock<Regex> = LazyLock::new(|| {
+    let openings = [
+        "Bad request - please",
+        "Your request is invalid",
+        "Authorization failed - please",
+        "Payment required - perhaps",
+        "Forbidden - perhaps",
+        "The resource you are requesting",
+        "Method not allowed - please",
+        "The service (?:is receiving|failed to|was not able)",
+        "Bad gateway - the",
+        "Service unavailable - try",
+        "Gateway timed out - perhaps",
+        "Request failed with status code",
+        "UNKNOWN ERROR",
+        "Internal error",
+        "Error in sub-node",
+        "There was an (?:unknown )?(?:error|issue)",
+    ];
+    pattern(&format!("(?-u)^(?:{})", openings.join("|")))
+});
+
+/// Whether only the description beside this message says what went wrong.
+pub fn is_stock_sentence(message: &str) -> bool {
+    STOCK_SENTENCE.is_match(message)
+}
+
+/// The same for messages that differ only in ids, addresses, times, quantities and quoted data.
 pub fn of_message(node: &str, status: Option<u16>, message: &str) -> String {
-    let blanked = TOKEN.replace_all(message, |token: &Captures| {
+    let message = QUOTED_DATA.replace_all(message, |found: &Captures| {
+        let whole = found.get_match();
+        let data = found.iter().skip(1).flatten().next().unwrap_or(whole);
+        format!("{}0{}", &message[whole.start()..data.start()], &message[data.end()..whole.end()])
+    });
+    let codes: String = CODE.captures_iter(&message).map(|code| format!("\n{}", &code[1])).collect();
+    let blanked = TOKEN.replace_all(&message, |token: &Captures| {
         if token.get(1).is_some() || varies(&token[0]) { "#".into() } else { token[0].to_owned() }
     });
-    digest(format!("{node}\n{status:?}\n{}", SERIES.replace_all(&blanked, "#$1")))
+    digest(format!("{node}\n{status:?}\n{}{codes}", SERIES.replace_all(&blanked, "#$1")))
 }
 
 /// The message with a number in place of one word that could be an id as well as a name, for the first few such words.

@@ -31,23 +31,33 @@ async fn each_fault_is_named_with_its_fix_and_a_dead_trigger_fails_it() {
     let (n8n, http) = (N8n::start().await, node("Call", "httpRequest", json!({})));
     let mut loose = http.clone();
     loose["onError"] = "continueErrorOutput".into();
+    let mut branching = node("If", "if", json!({}));
+    branching["onError"] = "continueErrorOutput".into();
     for (name, only_node, settings) in [
         ("Handler", node("On error", "errorTrigger", json!({})), json!({})),
         ("Off", node("On error", "errorTrigger", json!({})), json!({})),
         ("Good", webhook(), json!({"errorWorkflow": "Handler"})),
         ("Bare", http, json!({})),
+        ("Unheard", webhook(), json!({"saveDataErrorExecution": "none"})),
+        ("Branching", branching.clone(), json!({})),
+        ("Wired", branching, json!({})),
         ("Orphan", loose, json!({"errorWorkflow": "gone"})),
         ("Unsaved", cron("* * * * *"), json!({"errorWorkflow": "Off", "saveDataSuccessExecution": "none"})),
     ] {
         n8n.publish(name, name, &[only_node]);
         n8n.edit(name, |workflow| workflow["settings"] = settings);
     }
+    let next = json!([{"node": "Next"}]);
+    for (name, outputs) in [("Branching", json!([next, next])), ("Wired", json!([next, [], next]))] {
+        n8n.edit(name, |workflow| workflow["activeVersion"]["connections"] = json!({"If": {"main": outputs}}));
+    }
     n8n.edit("Off", |workflow| workflow["active"] = false.into());
     let url = format!("{}/api/v1/", n8n.server.url);
     let ran = audit(&url, KEY, &["--json"]).await;
     let expected = json!({
-        "Handler": [], "Good": [], "Bare": ["no_error_workflow", "no_retry"],
-        "Orphan": ["broken_error_workflow", "loose_error_output"], "Unsaved": ["broken_error_workflow", "successes_not_saved"],
+        "Handler": [], "Good": [], "Bare": ["no_retry"], "Unheard": ["failures_not_saved", "no_error_workflow"],
+        "Branching": ["loose_error_output"], "Wired": [],
+        "Orphan": ["broken_error_workflow", "loose_error_output"], "Unsaved": ["successes_not_saved", "broken_error_workflow"],
     });
     assert_eq!((ran.code, problems(&ran)), (Some(0), expected));
 
@@ -66,7 +76,7 @@ async fn each_fault_is_named_with_its_fix_and_a_dead_trigger_fails_it() {
         "Fix: Unpublish it",
         "1 dead trigger"
     );
-    assert_has!(said, "\"Off\", is not published", "no retry in \"Call\"");
+    assert_has!(said, "is not published. Publish it.\n  Unsaved", "safe to repeat.\n  Bare (Call)");
     assert_has!(audit(&url, "wrong-key", &[]).await.failed(), "n8n is unreachable: HTTP 401");
 }
 
@@ -91,4 +101,34 @@ async fn a_jump_in_ids_does_not_hide_a_dead_trigger_and_a_missing_scope_is_named
     let forbidden = crate::support::fake::Answer::new(403, json!({"message": "Forbidden"}));
     n8n.data().meddle = Some(Box::new(move |_, path| path.contains("/workflows/").then(|| forbidden.clone())));
     assert_has!(audit(&n8n.server.url, KEY, &[]).await.failed(), "lacks the scope workflow:read");
+}
+
+#[tokio::test]
+async fn what_is_broken_comes_first_and_advice_is_given_once_within_100_columns() {
+    let n8n = N8n::start().await;
+    let now = json!(flowwatch::clock::Clock::system().now());
+    for index in 0..33 {
+        let name = format!("Flow {index:02} {}", "同期 with a very long name ".repeat(index % 5));
+        n8n.publish(&format!("w{index}"), &name, &[webhook(), node("Call", "httpRequest", json!({}))]);
+        for run in 0..10 {
+            let id = (index * 10 + run + 1) as u64;
+            let failed = index == 30 || (index == 20 && run % 2 == 0) || (index == 10 && run == 0);
+            n8n.list(id, &format!("w{index}"), "webhook", if failed { "error" } else { "success" }, "09:00");
+            for time in ["startedAt", "stoppedAt"] {
+                n8n.data().executions.get_mut(&id).unwrap()[time] = now.clone();
+            }
+        }
+    }
+    let said = audit(&n8n.server.url, KEY, &[]).await.ok();
+    let lines: Vec<_> = said.lines().collect();
+    assert_eq!(lines[0], "n8n: 33 active workflows, 2 broken now, 0 dead triggers.");
+    assert!(lines[2].starts_with("Flow 30 http"), "{said}");
+    assert_has!(lines[3], "its last 10 runs failed. Update contact: Your request is invalid");
+    let row = |name| *lines.iter().find(|line| line.contains(name) && line.contains("% of")).unwrap();
+    assert_has!(row("Flow 30"), "failing", " 0% of 10");
+    assert_has!(row("Flow 20"), "flaky", "50% of 10");
+    assert_has!(row("Flow 10"), "ok  ", "90% of 10");
+    assert_eq!(said.matches("Retry On Fail").count(), 1);
+    assert!(!said.contains("at risk") && !said.contains("error-handler") && lines.len() < 65, "{said}");
+    assert!(lines.iter().all(|line| unicode_width::UnicodeWidthStr::width(*line) <= 100), "{said}");
 }

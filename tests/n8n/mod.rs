@@ -3,6 +3,7 @@
 mod audit;
 mod discovery;
 mod executions;
+mod hidden;
 mod items;
 mod lab;
 mod outages;

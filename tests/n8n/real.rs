@@ -82,9 +82,9 @@ async fn every_workflow_is_watched_without_editing_one() {
         assert_has!(told(&agent, seen, "Bad cron has an invalid schedule").await, "61 * * * *");
         let audited = audit(url, &lab.key, &["--json"]).await;
         assert_eq!(audited.code, Some(1));
-        assert_eq!(problems(&audited)["Bad cron"], json!(["dead_trigger", "no_error_workflow"]));
+        assert_eq!(problems(&audited)["Bad cron"], json!(["dead_trigger"]));
     }
-    assert_eq!(problems(&audit(url, &lab.key, &["--json"]).await)["Healthy"], json!(["no_error_workflow"]));
+    assert_eq!(problems(&audit(url, &lab.key, &["--json"]).await)["Healthy"], json!([]));
 
     let changes = [("http://127.0.0.1:8470", agent.url.as_str())];
     let handler = lab.import("error-handler", &lab.credential(INGEST).await, &changes).await;
@@ -95,7 +95,7 @@ async fn every_workflow_is_watched_without_editing_one() {
     lab.hook("failing", &json!({})).await;
     assert_has!(told(&agent, seen, "Workflow Failed").await, "Call shop", "Your request is invalid", "no such order");
     lab.ended(&handler, "success", 1).await;
-    assert_eq!(problems(&audit(url, &lab.key, &["--json"]).await)["Failing"], json!(["no_retry"]));
+    assert_eq!(problems(&audit(url, &lab.key, &["--json"]).await)["Failing"], json!(["failing", "no_retry"]));
     runs(&agent, "failing", 1).await;
     let (errors, execution) = (agent.list("errors").await, &lab.ended(&failing, "error", 1).await[0]["id"]);
     let page = format!("/workflow/{failing}/executions/{}", execution.as_str().unwrap());

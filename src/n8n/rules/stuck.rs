@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// n8n looks for runs that are to go on once a minute, so one that is this far past its time has been forgotten.
-const PAST_WAIT_TILL: Span = Span::mins(10);
+pub const PAST_WAIT_TILL: Span = Span::mins(10);
 
 /// An execution that has not ended.
 #[derive(Clone, Debug)]

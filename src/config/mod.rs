@@ -7,6 +7,7 @@ mod file;
 mod n8n;
 mod network;
 mod probe;
+mod recovery;
 mod replay;
 mod routes;
 mod secrets;

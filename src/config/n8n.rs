@@ -4,9 +4,14 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{document::Invalid, subjects::Watched};
+use super::{
+    document::Invalid,
+    recovery::{self, Recovery},
+    subjects::Watched,
+};
 use crate::{
     domain::{
+        class::Class,
         name::{self, MAX_NAME, Name, Pattern},
         rules::{Expiry, Rules},
         schedule::Schedule,
@@ -39,6 +44,14 @@ pub struct Table {
     timezone: Option<Zone>,
     #[serde(default, deserialize_with = "name::one_or_many")]
     ignore: Vec<Pattern>,
+    webhook_url: Option<Address>,
+    #[serde(default)]
+    read_only: bool,
+    dead_letters: Option<bool>,
+    #[serde(default, deserialize_with = "recovery::classes")]
+    auto: Option<Vec<Class>>,
+    max_attempts: Option<u32>,
+    backoff: Option<Span>,
 }
 
 /// A monitor's `n8n` table.
@@ -47,8 +60,13 @@ pub struct Table {
 pub struct Choice {
     instance: Option<Name>,
     workflow: Option<String>,
+    dead_letters: Option<bool>,
+    #[serde(default, deserialize_with = "recovery::classes")]
+    auto: Option<Vec<Class>>,
+    max_attempts: Option<u32>,
+    backoff: Option<Span>,
     #[serde(default)]
-    dead_letters: bool,
+    replay_headers: Headers,
 }
 
 #[derive(Debug)]
@@ -59,6 +77,8 @@ pub struct Instance {
     pub timezone: Option<Zone>,
     ignore: Vec<Pattern>,
     pub tunings: Vec<Tuning>,
+    pub read_only: bool,
+    pub(super) recovery: Recovery,
     /// It lives here so that a new configuration starts with none.
     pub cache: tokio::sync::Mutex<Cache>,
 }
@@ -67,7 +87,7 @@ pub struct Instance {
 pub struct Tuning {
     /// Its name or id.
     pub workflow: String,
-    pub dead_letters: bool,
+    pub(super) recovery: Recovery,
     pub monitor: Declaration,
 }
 
@@ -91,6 +111,7 @@ pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec
         let mut api = Api::new(&table.url, table.editor_url.as_ref(), &table.api_key)
             .map_err(|why| Invalid::new("api_key", why).within(&key))?;
         api.headers = table.headers;
+        api.webhook_url = table.webhook_url;
         if let Some(path) = &table.ca_file {
             api.authorities = Authorities::read(&watched.folder.join(path))
                 .map_err(|why| Invalid::new("ca_file", why).within(&key))?;
@@ -103,8 +124,20 @@ pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec
             let rules = Rules { expiry: Some(Expiry { at, warn: Span::days(14) }), ..tagged };
             watched.declare(key, Declaration { of_type: Type::Check, name, rules })?;
         }
-        let Table { timezone, ignore, .. } = table;
-        instances.push(Instance { name, api, every, timezone, ignore, tunings: Vec::new(), cache: Default::default() });
+        let Table { timezone, ignore, read_only, dead_letters, auto, max_attempts, backoff, .. } = table;
+        let recovery = Recovery { dead_letters, auto, max_attempts, backoff, ..Recovery::default() };
+        let recovery = recovery.checked(read_only).map_err(|invalid| invalid.within(format!("n8n.{index}")))?;
+        instances.push(Instance {
+            name,
+            api,
+            every,
+            timezone,
+            ignore,
+            tunings: Vec::new(),
+            read_only,
+            recovery,
+            cache: Default::default(),
+        });
     }
     Ok(instances)
 }
@@ -126,7 +159,11 @@ pub(super) fn tune(instances: &mut [Instance], watched: &mut Watched) -> Result<
         if let Some(other) = instance.tunings.iter().find(|other| other.workflow == workflow) {
             return Err(invalid("n8n.workflow", format!("\"{}\" tunes the same workflow", other.monitor.name)));
         }
-        instance.tunings.push(Tuning { workflow, dead_letters: choice.dead_letters, monitor });
+        let Choice { dead_letters, auto, max_attempts, backoff, replay_headers, .. } = choice;
+        let recovery = Recovery { dead_letters, auto, max_attempts, backoff, replay_headers };
+        let key = format!("{}.n8n", watched.key_of(monitor.name.slug()));
+        let recovery = recovery.checked(instance.read_only).map_err(|invalid| invalid.within(key))?;
+        instance.tunings.push(Tuning { workflow, recovery, monitor });
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::{
     domain::{
         class::Class,
         name::{self, Name},
-        replay::Policy,
+        replay::{Pacing, Policy},
         secret::Secret,
         time::Span,
     },
@@ -52,15 +52,15 @@ pub fn targets(tables: Vec<Table>) -> Result<HashMap<String, Target>, Invalid> {
     Ok(targets)
 }
 
+pub(super) fn check_attempts(max_attempts: Option<u32>) -> Result<(), Invalid> {
+    let advice = "must be at least 1; to replay nothing automatically, leave auto out";
+    if max_attempts == Some(0) { Err(Invalid::new("max_attempts", advice)) } else { Ok(()) }
+}
+
 fn target(table: Table) -> Result<Target, Invalid> {
     at_least_a_second(table.timeout, "timeout")?;
     at_least_a_second(table.confirm_within, "confirm_within")?;
-    if table.max_attempts == Some(0) {
-        return Err(Invalid::new(
-            "max_attempts",
-            "must be at least 1; to replay nothing automatically, leave auto out",
-        ));
-    }
+    check_attempts(table.max_attempts)?;
     let pattern = |path: &String| {
         let rooted = format!("/{}", path.trim_start_matches('/'));
         glob::Pattern::new(&rooted).map_err(|why| Invalid::new("paths", format!("not a pattern: {}", why.msg)))
@@ -68,10 +68,7 @@ fn target(table: Table) -> Result<Target, Invalid> {
     let policy = Policy {
         url: Secret(table.url.url().clone()),
         paths: table.paths.iter().map(pattern).collect::<Result<_, _>>()?,
-        timeout: table.timeout.unwrap_or(Span::secs(30)),
-        auto: table.auto,
-        max_attempts: table.max_attempts.unwrap_or(5).into(),
-        backoff: table.backoff.unwrap_or(Span::mins(1)),
+        pacing: Pacing::new(table.auto, table.max_attempts, table.backoff, table.timeout),
         confirm: table.confirm,
         confirm_within: table.confirm_within.unwrap_or(Span::mins(15)),
     };

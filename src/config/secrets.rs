@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 /// The keys whose values an error may quote. A key that is not here is taken to be secret.
-const PLAIN: &str = "auto backoff ca_file chat_id closed confirm confirm_within cron dead_letters depends_on duration every expires fallback_after \
+const PLAIN: &str = "auto backoff read_only ca_file chat_id closed confirm confirm_within cron dead_letters depends_on duration every expires fallback_after \
     from glob grace ignore instance keys listen match max max_age max_attempts max_body max_drop max_failed max_runtime max_wait mention method min \
     min_runtime name node paths remind_every repeat_after runs select tags timeout timezone to tolerate urgent warn within workflow";
 
@@ -14,7 +14,11 @@ pub fn may_show(keys: &[&str], written: &str) -> bool {
     let variable = written.strip_prefix("\"${").and_then(|rest| rest.strip_suffix("}\""));
     let only_a_variable = variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
     let plain = keys.last().is_some_and(|key| PLAIN.split(' ').any(|plain| plain == *key));
-    only_a_variable || (plain && !keys.contains(&"headers") && !keys.contains(&"body") && !written.contains("://"))
+    only_a_variable
+        || (plain
+            && !keys.iter().any(|key| key.ends_with("headers"))
+            && !keys.contains(&"body")
+            && !written.contains("://"))
 }
 
 /// The strings to mask for the setting `value` at a table and key. `filled_in` is what variables put in it.
@@ -22,8 +26,8 @@ pub fn in_setting((table, key): (&str, &str), value: &str, filled_in: Vec<String
     let value = value.trim();
     let plain_header = ["accept", "content-type", "user-agent"].iter().any(|name| key.eq_ignore_ascii_case(name));
     match key {
-        _ if table == "headers" && plain_header => Vec::new(),
-        _ if table == "headers" => vec![value.into(), value.rsplit(' ').next().unwrap_or(value).into()],
+        _ if table.ends_with("headers") && plain_header => Vec::new(),
+        _ if table.ends_with("headers") => vec![value.into(), value.rsplit(' ').next().unwrap_or(value).into()],
         _ if table == "body" || key == "body" => filled_in,
         _ if key.ends_with("token") || matches!(key, "api_key" | "uuid") => vec![value.into()],
         "secret" => vec![value.trim_start_matches("whsec_").into()],

@@ -113,6 +113,9 @@ pub struct LoggedError {
     /// It was resolved, and its return is untold.
     #[serde(skip)]
     pub returned: bool,
+    /// Nobody said that it was mended, so it is no news if it happens again.
+    #[serde(skip)]
+    pub resolved_itself: bool,
 }
 
 /// One failure, as it is kept.
@@ -198,12 +201,13 @@ impl LoggedError {
             told_at: None,
             quiet: Span::ZERO,
             returned: false,
+            resolved_itself: false,
         }
     }
 
     pub fn count(&mut self, failure: &Failure, now: Time) {
         let quiet_time_passed = |told_at: Time| now >= told_at + self.quiet || now < told_at;
-        if self.status == Status::Resolved {
+        if self.status == Status::Resolved && !self.resolved_itself {
             (self.told_at, self.quiet, self.returned) = (None, Span::ZERO, true);
         } else if self.untold == 0 && self.told_at.is_some_and(quiet_time_passed) {
             // They had stopped coming, so the doubling starts again.
@@ -228,6 +232,7 @@ impl LoggedError {
 
     pub fn set_status(&mut self, status: Status, now: Time) {
         self.status = status;
+        self.resolved_itself = false;
         self.resolved_at = (status == Status::Resolved).then_some(now);
         if status == Status::Resolved {
             self.untold = 0;

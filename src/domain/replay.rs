@@ -32,12 +32,30 @@ static SIGN_IN: LazyLock<Regex> =
 pub struct Policy {
     pub url: Secret<Url>,
     pub paths: Vec<glob::Pattern>,
-    pub timeout: Span,
+    pub pacing: Pacing,
+    pub confirm: Option<bool>,
+    pub confirm_within: Span,
+}
+
+/// When replays are made with nobody asking, and how long an answer is waited for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pacing {
     pub auto: Vec<Class>,
     pub max_attempts: i64,
     pub backoff: Span,
-    pub confirm: Option<bool>,
-    pub confirm_within: Span,
+    pub timeout: Span,
+}
+
+impl Pacing {
+    /// What is not given gets its default.
+    pub fn new(auto: Vec<Class>, max_attempts: Option<u32>, backoff: Option<Span>, timeout: Option<Span>) -> Pacing {
+        Pacing {
+            auto,
+            max_attempts: max_attempts.unwrap_or(5).into(),
+            backoff: backoff.unwrap_or(Span::mins(1)),
+            timeout: timeout.unwrap_or(Span::secs(30)),
+        }
+    }
 }
 
 /// What came of a replay's request.
@@ -129,27 +147,52 @@ impl Letter {
         fingerprint::digest(format!("{} {} {body}", self.id, self.first_failed_at))
     }
 
+    pub fn must_be_waiting(&self) -> Result<(), String> {
+        match self.status {
+            Status::Waiting => Ok(()),
+            other => Err(format!("it is {other}, and only a waiting letter is replayed")),
+        }
+    }
+
     /// Where it would be sent, or why it cannot be replayed.
     pub fn replay_address(&self, policy: &Policy) -> Result<Url, String> {
-        if self.status != Status::Waiting {
-            return Err(format!("it is {}, and only a waiting letter is replayed", self.status));
-        }
+        self.must_be_waiting()?;
         self.body_hash().ok_or("it has no payload; give it one with dlq edit")?;
         policy.address(self.path.as_deref())
     }
 
-    pub fn begin_replay(&mut self, policy: &Policy, automatic: bool, now: Time) {
+    pub fn begin_replay(&mut self, pacing: &Pacing, automatic: bool, now: Time) {
         self.set_status(Status::Replaying, now);
         (self.in_flight, self.last_attempted_at) = (true, Some(now));
-        self.wake_at = Some(now + policy.timeout + Span::secs(5));
+        self.wake_at = Some(now + pacing.timeout + Span::secs(5));
         self.retry_count += 1;
         self.auto_attempts += i64::from(automatic);
     }
 
-    pub fn end_replay(&mut self, answer: &Answer, policy: &Policy, now: Time) {
+    /// Whether no other replay has begun since it was `sent`.
+    pub fn is_same_replay(&self, sent: &Letter) -> bool {
+        match self.execution.as_ref().zip(sent.execution.as_ref()) {
+            // Other people's retries in n8n raise its retry_count too.
+            Some((own, sent)) => own.replays == sent.replays,
+            None => self.retry_count == sent.retry_count,
+        }
+    }
+
+    /// A replay that was only received becomes uncertain after `confirm_within`, if that is given.
+    pub fn end_replay(&mut self, answer: &Answer, confirm_within: Option<Span>, now: Time) {
+        if let Some(execution) = &mut self.execution {
+            match answer {
+                Answer::Received => execution.sent.iter_mut().for_each(|sent| sent.arrived = true),
+                Answer::Unknown(_) => {}
+                Answer::Accepted | Answer::Refused(_) | Answer::NotSent(_) => execution.sent = None,
+            }
+        }
         match answer {
             Answer::Accepted => self.set_status(Status::Resolved, now),
-            Answer::Received => (self.in_flight, self.wake_at) = (false, Some(now + policy.confirm_within)),
+            Answer::Received => {
+                self.in_flight = false;
+                self.wake_at = confirm_within.map(|wait| now + wait);
+            }
             Answer::Unknown(_) => self.set_status(Status::Uncertain, now),
             Answer::Refused(cause) | Answer::NotSent(cause) => {
                 self.set_status(Status::Waiting, now);
@@ -158,29 +201,36 @@ impl Letter {
         }
     }
 
-    pub fn is_due_automatically(&self, policy: &Policy) -> bool {
-        policy.auto.contains(&self.last_class.unwrap_or(self.class))
+    /// Counts an automatic replay that could not be sent as this many attempts.
+    pub fn skip_automatic_replay(&mut self, attempts: i64, why: &str) {
+        let cause = Cause { node: String::new(), message: why.into(), ..self.last_failure() };
+        self.set_last_failure(Some(&cause));
+        self.auto_attempts = (self.auto_attempts + 1).max(attempts);
+        self.wake_at = None;
+    }
+
+    pub fn is_due_automatically(&self, pacing: &Pacing) -> bool {
+        pacing.auto.contains(&self.last_class.unwrap_or(self.class))
             && !self.overtaken
-            && self.auto_attempts < policy.max_attempts
-            && self.replay_address(policy).is_ok()
+            && self.auto_attempts < pacing.max_attempts
     }
 
     /// Sets a waiting letter's next automatic replay, no sooner than `wait`. Says whether they have just run out.
-    pub fn plan(&mut self, policy: Option<&Policy>, wait: Span, now: Time) -> bool {
+    pub fn plan(&mut self, pacing: Option<&Pacing>, wait: Span, now: Time) -> bool {
         if self.status != Status::Waiting {
             return false;
         }
         let planned = self.wake_at.take();
-        let Some(policy) = policy.filter(|policy| !policy.auto.is_empty() && !self.overtaken) else { return false };
-        if self.is_due_automatically(policy) {
-            let wait = backoff(policy.backoff, self.auto_attempts + 1, Span::days(1)).max(wait);
+        let Some(pacing) = pacing.filter(|pacing| !pacing.auto.is_empty() && !self.overtaken) else { return false };
+        if self.is_due_automatically(pacing) {
+            let wait = backoff(pacing.backoff, self.auto_attempts + 1, Span::days(1)).max(wait);
             self.wake_at = planned.or(Some(now + wait));
             return false;
         }
         // An answer of another class ends them too.
-        let ran_out = (1..=policy.max_attempts).contains(&self.auto_attempts);
+        let ran_out = (1..=pacing.max_attempts).contains(&self.auto_attempts);
         if ran_out {
-            self.auto_attempts = policy.max_attempts + 1;
+            self.auto_attempts = pacing.max_attempts + 1;
         }
         ran_out
     }

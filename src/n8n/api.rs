@@ -25,6 +25,8 @@ pub struct Api {
     /// For a proxy in front of n8n.
     pub headers: Headers,
     pub authorities: Authorities,
+    /// Where n8n takes webhooks, if not at its own address.
+    pub webhook_url: Option<Address>,
 }
 
 impl Api {
@@ -43,6 +45,7 @@ impl Api {
             key: Secret(key),
             headers: Headers::default(),
             authorities: Authorities::default(),
+            webhook_url: None,
         })
     }
 
@@ -64,6 +67,29 @@ impl Api {
             fill(request.headers(self.headers.0.0.clone()))
         })
         .await
+    }
+
+    /// The address that `/webhook/…` is added to. People also copy it with that on it.
+    pub fn webhook_base(&self) -> Url {
+        let mut base = self.webhook_url.as_ref().map_or(&self.root.0, Address::url).clone();
+        let path =
+            base.path().trim_end_matches('/').trim_end_matches("/api/v1").trim_end_matches("/webhook").to_owned();
+        base.set_path(&path);
+        base
+    }
+
+    /// Calls a workflow's webhook. n8n stores the request's headers, so the API key is not among them. Those for a
+    /// proxy go only to the host that they are meant for.
+    pub async fn send_to_webhook(
+        &self,
+        method: Method,
+        url: &Url,
+        timeout: Span,
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Reply, Fault> {
+        let headers = if url.origin() == self.root.0.origin() { self.headers.clone() } else { Headers::default() };
+        let fill = |request: RequestBuilder| fill(request.headers(headers.0.0));
+        outbound::send_trusting(&self.authorities, method, url, timeout, 64 * 1024, fill).await
     }
 
     /// A key is a JWT, which says when it expires.

@@ -16,7 +16,7 @@ use crate::{
 const TIMEOUT: Span = Span::secs(30);
 /// Other executions' alerts wait while one is being read, so it gets less time than a list.
 const EXECUTION_TIMEOUT: Span = Span::secs(15);
-const MAX_REPLY: usize = 16 << 20;
+pub const MAX_REPLY: usize = 16 << 20;
 /// A single workflow cannot be asked for in smaller parts.
 const MAX_WORKFLOW: usize = 64 << 20;
 pub(super) const EXECUTIONS_A_PAGE: usize = 250;
@@ -178,6 +178,14 @@ impl Client<'_> {
         }
     }
 
+    /// As `workflow`, but as the JSON that n8n sent.
+    pub async fn workflow_text(&self, id: &str) -> Result<Option<String>> {
+        match self.get_workflow(id).await? {
+            Ok(reply) if is_refusal(&reply, &[403, 404]) => Ok(None),
+            answer => Ok(Some(String::from_utf8_lossy(&self.body(answer, "workflow:read")?).into())),
+        }
+    }
+
     /// Fails if the key may not read single workflows, which alone say when they were published.
     pub async fn may_read_workflow(&self, id: &str) -> Result<()> {
         self.body(self.get_workflow(id).await?, "workflow:read").map(drop)
@@ -241,6 +249,19 @@ impl Client<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// An execution as the JSON that n8n sent, without its data if that is too large. Nothing only if n8n says that
+    /// it has no such execution.
+    pub async fn execution_text(&self, id: u64, with_data: bool) -> Result<Option<String>> {
+        let mut answer = self.get_execution(id, if with_data { &[("includeData", "true")] } else { &[] }).await?;
+        if answer.as_ref().is_ok_and(|reply| reply.cut) {
+            answer = self.get_execution(id, &[]).await?;
+        }
+        match answer {
+            Ok(reply) if is_refusal(&reply, &[404]) => Ok(None),
+            answer => Ok(Some(String::from_utf8_lossy(&self.body(answer, "execution:read")?).into())),
+        }
     }
 
     /// Asks for an execution that cannot exist. If n8n itself says so, it is up and the key has the scope.

@@ -1,6 +1,6 @@
 //! An execution, as n8n lists it.
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::timing::Triggers;
 use crate::domain::{
@@ -11,7 +11,7 @@ use crate::domain::{
 /// How far n8n's clock may be ahead of flowwatch's. A time that is further ahead is not believed.
 pub const CLOCK_MAY_LEAD: Span = Span::mins(15);
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     /// Queued.
@@ -28,7 +28,7 @@ pub enum Status {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// A schedule or a poll started it.

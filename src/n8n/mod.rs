@@ -17,6 +17,7 @@ pub mod items;
 pub mod memory;
 pub mod node;
 pub mod reading;
+pub mod recovery;
 pub mod rules;
 pub mod run_data;
 pub mod timing;

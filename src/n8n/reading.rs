@@ -8,7 +8,7 @@ use super::{
 use crate::domain::{
     counts::Count,
     error::{self, Failure},
-    letter::Filing,
+    letter::{Filing, Sighting},
     name::Name,
     run::Outcome,
     secret::Masker,
@@ -58,6 +58,8 @@ pub struct Reading {
     /// The first failed item's node and error.
     pub first_failed: Option<String>,
     pub letters: Vec<Filing>,
+    /// What the execution as a whole means to letters, if its data was read for a failure.
+    pub sighting: Option<Sighting>,
     /// How long it was running, without any time that it spent waiting. Known only if its data was read.
     pub ran_for: Option<Span>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Result, jobs, ledger::Ledger, names, outbox, restore};
+use super::{Result, jobs, ledger::Ledger, names, outbox, recovery, restore};
 use crate::{
     domain::{fingerprint, subject::Origin},
     store::subjects::Walk,
@@ -17,14 +17,20 @@ pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
     jobs::plan(ledger).await?;
     for (workflow, target) in &config.replay {
         let address = fingerprint::digest(target.policy.url.0.as_str());
-        ledger.tx.set_replay_target(workflow, &address, ledger.now + target.policy.backoff).await?;
-        for class in &target.policy.auto {
+        ledger.tx.set_replay_target(workflow, &address, ledger.now + target.policy.pacing.backoff).await?;
+        for class in &target.policy.pacing.auto {
             ledger
                 .tx
-                .plan_waiting(workflow, *class, target.policy.max_attempts, ledger.now + target.policy.backoff)
+                .plan_waiting(
+                    workflow,
+                    *class,
+                    target.policy.pacing.max_attempts,
+                    ledger.now + target.policy.pacing.backoff,
+                )
                 .await?;
         }
     }
+    recovery::plan_waiting(ledger).await?;
     restore::at_start(ledger).await?;
     ledger.lift_holds();
     Ok(())

@@ -11,7 +11,7 @@ use std::{
 use serde::Deserialize;
 use tokio::time::{Instant, sleep_until};
 
-use super::{App, Result, ledger::Ledger, letters};
+use super::{App, Result, ledger::Ledger, letters, restore};
 use crate::domain::{
     letter::Status,
     replay::Attempt,
@@ -42,6 +42,7 @@ pub async fn set_status(app: &App, ids: &[i64], status: Status, reason: &str) ->
     let mut left = 0;
     for ids in ids.chunks(PER_TRANSACTION) {
         let mut ledger = Ledger::begin(app).await?;
+        restore::check(&mut ledger).await?;
         let mut changed = Vec::new();
         let mut history = Vec::new();
         for mut letter in ledger.tx.letters_by_id(ids).await? {
@@ -56,7 +57,7 @@ pub async fn set_status(app: &App, ids: &[i64], status: Status, reason: &str) ->
         }
         ledger.tx.save_letters(&changed.iter().collect::<Vec<_>>()).await?;
         ledger.tx.add_history(&history).await?;
-        ledger.commit().await?;
+        restore::commit_for_good(ledger).await?;
     }
     Ok(left)
 }

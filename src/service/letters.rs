@@ -4,7 +4,7 @@ use super::{
     App, Error, Result,
     errors::checked_notes,
     ledger::{Ledger, Slot},
-    restore,
+    replay, restore,
 };
 use crate::domain::{
     letter::{Entry, Letter, Payload, Status},
@@ -87,9 +87,10 @@ pub(super) async fn save(
 /// Plans a letter's next automatic replay. If they have just run out, people are told, and this is its history's entry.
 pub(super) fn plan(ledger: &mut Ledger, slot: Slot, letter: &mut Letter, wait: Span) -> Option<Entry> {
     let (config, now) = (ledger.config.clone(), ledger.now);
-    let policy = config.replay.get(&ledger[slot].slug).map(|target| &target.policy);
+    letter.update_execution();
+    let pacing = replay::automatic_pacing(&config, &ledger[slot].slug, letter);
     let attempts = letter.auto_attempts;
-    letter.plan(policy, wait, now).then(|| {
+    letter.plan(pacing.as_ref(), wait, now).then(|| {
         let detail = format!("gave up after {}", text::plural(attempts, "automatic replay"));
         ledger[slot]
             .state

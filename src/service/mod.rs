@@ -20,6 +20,7 @@ pub mod outage;
 mod outbox;
 pub mod pings;
 pub mod presence;
+mod recovery;
 pub mod replay;
 mod restore;
 pub mod silences;

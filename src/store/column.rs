@@ -143,4 +143,4 @@ words_columns!(
     letter::Status,
     subject::Type
 );
-json_columns!(Alert, Pace, Patterns, Rules, State, Counts, Memory);
+json_columns!(Alert, Pace, Patterns, Rules, State, Counts, Memory, letter::Execution);

@@ -155,6 +155,7 @@ impl Tx {
                 told_at,
                 quiet,
                 returned,
+                resolved_itself,
             ]
         )
         .await

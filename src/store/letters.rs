@@ -15,8 +15,8 @@ use crate::domain::{
     time::Time,
 };
 
-const COLUMNS: &str = "SELECT letter.*, subject.name AS workflow";
-const SUBJECT: &str = "JOIN subject ON subject.id = letter.subject_id";
+pub(super) const COLUMNS: &str = "SELECT letter.*, subject.name AS workflow";
+pub(super) const SUBJECT: &str = "JOIN subject ON subject.id = letter.subject_id";
 
 const SEARCHED: &str = "coalesce(item_id, '') || ' ' || node || ' ' || error || ' ' || coalesce(owner, '')";
 
@@ -36,6 +36,8 @@ pub struct Filter {
     /// Part of it.
     pub error: Option<String>,
     pub http_status: Option<i64>,
+    /// The letters of the executions that failed with this error.
+    pub error_id: Option<i64>,
     pub owner: Option<String>,
     pub urgent: Option<bool>,
     pub first_failed_before: Option<Time>,
@@ -70,6 +72,7 @@ impl Db {
             .and("node = ?", &filter.node)
             .containing("error", filter.error.as_deref())
             .and("http_status = ?", &filter.http_status)
+            .and("letter.id IN (SELECT letter_id FROM letter_execution WHERE error_id = ?)", &filter.error_id)
             .and("owner = ?", &filter.owner)
             .and("urgent = ?", &filter.urgent)
             .found_by(filter.search.as_deref(), "letter.subject_id", Some(SEARCHED))
@@ -107,12 +110,12 @@ impl Db {
         self.over(&sql, args![now - Letter::SAME_ROUND], rows).await
     }
 
-    /// By subject and the time of their first failure: the letters that were filed with neither item nor payload.
+    /// By subject and the time of their first failure: the letters that no item or payload leads to.
     pub async fn bare_letters(&mut self, wanted: &BTreeSet<(i64, Time)>) -> Result<Vec<Letter>> {
         let sql = format!(
             "{COLUMNS} FROM batch(subject_id, at) CROSS JOIN letter {SUBJECT}
              WHERE letter.subject_id = batch.subject_id AND first_failed_at = batch.at
-             AND coalesce(merge_key, 'place ') LIKE 'place %' ORDER BY letter.id"
+             AND item_id IS NULL AND coalesce(merge_key, '') NOT LIKE 'payload %' ORDER BY letter.id"
         );
         self.over(&sql, args![], wanted.iter().map(|(id, at)| args![*id, *at]).collect()).await
     }
@@ -216,6 +219,8 @@ impl Tx {
                 last_attempted_at,
                 owner,
                 notes,
+                execution,
+                watch_until,
                 merge_key,
                 payload_hash,
                 replay_hash,
@@ -268,7 +273,7 @@ impl Tx {
     pub async fn plan_waiting(&mut self, slug: &str, class: Class, max_attempts: i64, at: Time) -> Result<()> {
         let sql = "UPDATE letter SET wake_at = $4
             WHERE subject_id IN (SELECT id FROM subject WHERE slug = $1 AND type = 'monitor')
-            AND status = 'waiting' AND wake_at IS NULL AND coalesce(last_class, class) = $2 AND auto_attempts < $3";
+            AND status = 'waiting' AND execution IS NULL AND wake_at IS NULL AND coalesce(last_class, class) = $2 AND auto_attempts < $3";
         self.execute(sql, args![slug, class, max_attempts, at]).await.map(drop)
     }
 

@@ -20,6 +20,7 @@ const MIGRATIONS: &[&[Step]] = &[
     &[Step::Sql(include_str!("../../migrations/0002_delivery.sql")), Step::Rust(|tx| Box::pin(fill_alert_columns(tx)))],
     &[Step::Sql(include_str!("../../migrations/0003_letters.sql"))],
     &[Step::Sql(include_str!("../../migrations/0004_names.sql")), Step::Rust(|tx| Box::pin(names::mask_scopes(tx)))],
+    &[Step::Sql(include_str!("../../migrations/0005_executions.sql"))],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {

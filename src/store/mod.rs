@@ -13,6 +13,7 @@ mod connect;
 pub mod deliveries;
 mod engine;
 pub mod errors;
+pub mod executions;
 pub mod glance;
 pub mod incidents;
 pub mod jobs;

@@ -20,7 +20,7 @@ const fn finished(table: &'static str, key: &'static str, condition: &'static st
 }
 
 pub const LETTERS: Finished = Finished {
-    dependants: &[("letter_body", "letter_id"), ("letter_event", "letter_id")],
+    dependants: &[("letter_body", "letter_id"), ("letter_event", "letter_id"), ("letter_execution", "letter_id")],
     ..finished("letter", "id", "closed_at <= $1")
 };
 pub const ERRORS: Finished =

@@ -37,6 +37,9 @@ pub struct Data {
     /// Has the first say on each request, and may change the rest.
     #[allow(clippy::type_complexity)]
     pub meddle: Option<Box<dyn FnMut(&mut Data, &str) -> Option<Answer> + Send>>,
+    /// Answers the requests that are not GETs. With none, there must be none.
+    #[allow(clippy::type_complexity)]
+    pub on_write: Option<Box<dyn FnMut(&mut Data, &Seen) -> Answer + Send>>,
 }
 
 pub struct N8n {
@@ -112,7 +115,12 @@ fn row(execution: &Value) -> Value {
 
 impl Data {
     fn answer(&mut self, seen: &Seen) -> Answer {
-        assert_eq!(seen.method, "GET", "flowwatch only reads");
+        if seen.method != "GET" {
+            let mut on_write = self.on_write.take().expect("flowwatch writes only for a replay");
+            let answer = on_write(self, seen);
+            self.on_write = Some(on_write);
+            return answer;
+        }
         let mut meddle = self.meddle.take();
         let said = meddle.as_mut().and_then(|meddle| meddle(self, &seen.path));
         self.meddle = meddle;
@@ -156,7 +164,11 @@ impl Data {
                 Answer::new(200, json!({"data": page, "nextCursor": next}))
             }
             ["", "api", "v1", "executions", id] => {
-                let shown = |each: &Value| if query.contains_key("includeData") { each.clone() } else { row(each) };
+                let shown = |each: &Value| {
+                    let mut shown = if query.contains_key("includeData") { each.clone() } else { row(each) };
+                    shown["workflowVersionId"] = each["workflowVersionId"].clone();
+                    shown
+                };
                 found(self.executions.get(&id.parse().unwrap()).map(shown))
             }
             _ => refusal(400, "Unknown query parameter"),

@@ -42,7 +42,7 @@ pub enum Command {
         after_help = "Examples:\n  flowwatch dlq edit 7\n  echo '{\"quantity\": 2}' | flowwatch dlq edit 7 --file -"
     )]
     Edit(edit::Args),
-    /// Send letters to their workflow's [[replay]] target again
+    /// Retry letters in n8n, or send them to their workflow's [[replay]] target again
     #[command(
         after_help = "Examples:\n  flowwatch dlq replay 7\n  flowwatch dlq replay --workflow orders --class transient --dry-run"
     )]
@@ -93,6 +93,9 @@ pub struct Filter {
     /// Part of the error's text
     #[arg(long)]
     error: Option<String>,
+    /// The letters of the n8n executions that failed with this error of the error log
+    #[arg(long, value_name = "ID")]
+    error_id: Option<i64>,
     #[arg(long)]
     owner: Option<String>,
     /// First failed at least this long ago
@@ -104,13 +107,14 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn query(self, status: Option<String>) -> [(&'static str, Option<String>); 8] {
+    fn query(self, status: Option<String>) -> [(&'static str, Option<String>); 9] {
         let ago = |age: Option<Span>| age.map(|age| (Clock::system().now() - age).to_string());
         [
             ("workflow", self.workflow),
             ("item_id", self.item),
             ("class", self.class),
             ("error", self.error),
+            ("error_id", self.error_id.map(|id| id.to_string())),
             ("owner", self.owner),
             ("first_failed_before", ago(self.older_than)),
             ("first_failed_after", ago(self.newer_than)),
@@ -167,7 +171,8 @@ fn print(context: &Context, letters: &super::agent::Page) -> Result<()> {
 
 /// A letter's members, each as text. A payload is never parsed, since that could change or refuse it.
 fn member(letter: Json, name: &str) -> Value {
-    letter.get(name).map(|value| if name.ends_with("payload") { value.raw().into() } else { value.text() }).into()
+    let value = letter.get(name).and_then(|value| if name == "execution" { value.get("url") } else { Some(value) });
+    value.map(|value| if name.ends_with("payload") { value.raw().into() } else { value.text() }).into()
 }
 
 fn show(context: &Context, reply: &str) -> Result<()> {
@@ -175,7 +180,7 @@ fn show(context: &Context, reply: &str) -> Result<()> {
         return Ok(output::json(reply)?);
     }
     let names = "id status workflow item_id node error class http_status path urgent retry_count first_failed_at \
-        last_attempted_at last_node last_error owner notes payload replay_payload";
+        last_attempted_at execution last_node last_error owner notes payload replay_payload";
     let (letter, names) = (Json::parse(reply)?, names.split(' ').collect::<Vec<_>>());
     output::members(&names.iter().map(|name| (*name, member(letter, name))).collect(), &names)?;
     say!("");

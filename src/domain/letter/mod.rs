@@ -1,10 +1,16 @@
 //! A dead letter, and what each filing makes of it.
 
+mod execution;
 mod filing;
+mod sighting;
 
 use serde::Serialize;
 
-pub use self::filing::{Filing, Likeness, Past, Payload, Source, item_key};
+pub use self::{
+    execution::{Execution, Progress, Repeats, ReplayFrom, SCHEDULE_KEY, Sent, Webhook},
+    filing::{Filing, Likeness, Past, Payload, Source, item_key},
+    sighting::{End, Failed, Sighting, Start},
+};
 use super::{
     class::Class,
     error::{self, Cause},
@@ -53,6 +59,12 @@ pub struct Letter {
     pub last_attempted_at: Option<Time>,
     pub owner: Option<String>,
     pub notes: String,
+    /// The failed n8n execution that it stands for.
+    #[serde(serialize_with = "Execution::show")]
+    pub execution: Option<Execution>,
+    /// Until then, the data of its workflow's good runs is read to see whether one did its work.
+    #[serde(skip)]
+    pub watch_until: Option<Time>,
     #[serde(skip)]
     pub merge_key: Option<String>,
     #[serde(skip)]
@@ -126,6 +138,8 @@ impl Letter {
             last_attempted_at: None,
             owner: None,
             notes: String::new(),
+            execution: None,
+            watch_until: None,
             merge_key: filing.merge_key(),
             payload_hash: filing.hash().map(String::from),
             replay_hash: None,
@@ -204,6 +218,16 @@ impl Letter {
         (self.http_status, self.pattern) = (cause.http_status.map(i64::from), cause.fingerprint());
     }
 
+    /// What its last failed replay met or, if none has failed, what it was filed with.
+    pub fn last_failure(&self) -> Cause {
+        let (node, message, http_status) = match &self.last_error {
+            Some(message) => (self.last_node.clone().unwrap_or_default(), message.clone(), self.last_http_status),
+            None => (self.node.clone(), self.error.clone(), self.http_status),
+        };
+        let http_status = http_status.and_then(|status| status.try_into().ok());
+        Cause { node, message, detail: String::new(), http_status, class: self.last_class.unwrap_or(self.class) }
+    }
+
     pub fn set_last_failure(&mut self, cause: Option<&Cause>) {
         self.last_node = cause.map(|cause| cause.node.clone()).filter(|node| !node.is_empty());
         self.last_error = cause.map(|cause| cause.message.clone());
@@ -236,7 +260,8 @@ impl Letter {
     /// How alerts and pages name it. An item's id may be an address with a token in it.
     pub fn label(&self, masker: &Masker) -> String {
         let item = self.item_id.as_ref().map(|item| format!(", item {}", masker.head(item, 80)));
-        format!("Letter {}{}", self.id, item.unwrap_or_default())
+        let execution = self.execution.as_ref().map(|execution| format!(", execution {}", execution.id));
+        format!("Letter {}{}", self.id, item.or(execution).unwrap_or_default())
     }
 
     pub fn summary(&self, masker: &Masker) -> String {

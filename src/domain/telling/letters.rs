@@ -25,6 +25,26 @@ pub struct Topic {
     /// Letters that replay has left for a person: uncertain, or out of attempts.
     #[serde(skip_serializing_if = "is_default")]
     pub stalled: Tally,
+    /// How many of an n8n workflow's runs have failed since it was last well, for its recovery to say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_runs: i64,
+}
+
+impl Subject {
+    pub fn forget_failed_runs_if_well(&mut self) {
+        if self.state.incident.is_none() && !self.state.told.status.believed_unwell() {
+            self.state.told.letters.failed_runs = 0;
+        }
+    }
+
+    /// Adds to a recovery what the trouble has left behind. `list` is the address of the waiting letters.
+    pub fn with_losses(&mut self, recovery: Alert, waiting: i64, list: Option<&str>) -> Alert {
+        let failed_runs = std::mem::take(&mut self.state.told.letters.failed_runs);
+        let failed = (failed_runs > 0).then(|| format!("{} failed.", text::plural(failed_runs, "run")));
+        let command = format!("To run them again: flowwatch dlq replay --workflow {}", self.slug);
+        let command = (failed_runs > 0 && waiting > 0).then_some(command);
+        recovery.section("", failed.into_iter().chain(command)).link("Waiting letters", list.filter(|_| waiting > 0))
+    }
 }
 
 /// What is untold, with the id and a line for each of the first few.

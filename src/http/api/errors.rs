@@ -14,7 +14,7 @@ use crate::{
     },
     n8n::failure,
     service::{Error, errors},
-    store::{errors::Filter, page::Page},
+    store::{errors::Filter, executions::Outcomes, page::Page},
 };
 
 /// The ingest token may not read, so the reply has only ids.
@@ -34,12 +34,13 @@ pub struct Whole {
     #[serde(flatten)]
     error: LoggedError,
     occurrences: Vec<Occurrence>,
+    letters: Outcomes,
 }
 
 pub async fn show(State(app): Agent, Named(id): Named<i64>) -> Result<Json<Whole>> {
     let mut db = app.store.read().await?;
     let error = db.error(id).await?.ok_or_else(|| Error::no_such("error", id))?;
-    Ok(Json(Whole { error, occurrences: db.occurrences(id).await? }))
+    Ok(Json(Whole { error, occurrences: db.occurrences(id).await?, letters: db.outcomes_of(id).await? }))
 }
 
 pub async fn change(State(app): Agent, Named(id): Named<i64>, body: Received) -> Result<Json<Whole>> {

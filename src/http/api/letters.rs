@@ -10,7 +10,7 @@ use super::request::{Listing, Named};
 use crate::{
     domain::{
         json,
-        letter::{Filing, Letter, Payload, Status},
+        letter::{Filing, Letter, Payload, ReplayFrom, Status},
         name::Name,
         replay::Attempt,
         secret::Masker,
@@ -170,7 +170,14 @@ pub async fn change(State(app): Agent, Named(id): Named<i64>, body: Received) ->
     show(State(app), Named(id)).await
 }
 
-pub async fn replay(State(app): Agent, Named(id): Named<i64>) -> Result<Json<Whole>> {
-    let attempt = service::replay::by_hand(&app, id).await?;
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Replay {
+    from: Option<ReplayFrom>,
+}
+
+pub async fn replay(State(app): Agent, Named(id): Named<i64>, body: Received) -> Result<Json<Whole>> {
+    let Replay { from } = if body.bytes.trim_ascii().is_empty() { Replay::default() } else { body.parse()? };
+    let attempt = service::replay::by_hand(&app, id, from).await?;
     Ok(Json(Whole { attempt: Some(attempt), ..show(State(app), Named(id)).await?.0 }))
 }

@@ -97,7 +97,7 @@ async fn run(visit: &Visit, mut bulk: Bulk, send: &mpsc::Sender<Markup>) -> std:
 }
 
 async fn attempt(visit: &Visit, id: i64) -> service::Result<(Status, Attempt)> {
-    let attempt = service::replay::by_hand(&visit.app, id).await?;
+    let attempt = service::replay::by_hand(&visit.app, id, None).await?;
     let letter = visit.app.store.read().await?.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
     Ok((letter.status, attempt))
 }

@@ -4,6 +4,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
+    execution,
     filters::Filtered,
     form::{self, Fields, Form},
     parts::{badge, fact, heading, line, nothing, number, outside, table, workflow},
@@ -80,6 +81,7 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
                 (fact("Latest failure", outside("View execution", error.url.as_deref())))
             }
         }
+        (execution::outcomes(id, db.outcomes_of(id).await?))
         form.card.padded.stack method="post" action={ "errors/" (id) } data-keep[visit.refused_form().is_some()] {
             (visit.notes(&error.notes))
             (form::seen("status", error.status.as_str()))

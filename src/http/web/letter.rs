@@ -4,7 +4,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
-    errors,
+    errors, execution,
     form::{self, Fields, Form},
     parts::{badge, fact, heading, line, table, tone, workflow},
     payload::{self, MAX_SHOWN},
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     domain::{
-        letter::{Entry, Letter, Status},
+        letter::{Entry, Letter, ReplayFrom, Status},
         text,
     },
     http::{api::request::Named, problem::Result},
@@ -29,7 +29,7 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
     let body = db.body(id).await?;
     let history = db.history(id).await?;
     let slug = db.subjects_by_id(&[letter.subject_id]).await?.pop().map(|subject| subject.slug).unwrap_or_default();
-    let hindrance = service::replay::target_of(&visit.config, &slug, &letter).err();
+    let hindrance = |from| service::replay::hindrance(&visit.config, &slug, &letter, from);
     let content = html! {
         div.title { h1 { (line(&letter.label(&visit.config.masker))) } (badge(letter.status)) @if letter.urgent { span.tag { "urgent" } } }
         @if letter.in_flight {
@@ -39,7 +39,9 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
                 "Replayed " (visit.relative(answer.at)) ": " (answer.detail)
             }
         }
-        @if letter.status == Status::Uncertain {
+        @if letter.status == Status::Uncertain && letter.awaits_execution() {
+            p.notice { "n8n has not answered. The next polls will show whether it ran." }
+        } @else if letter.status == Status::Uncertain {
             p.notice { "Its replay may have arrived. Check the target, then resolve it or set it to waiting." }
         }
         (facts(&visit, &letter))
@@ -66,6 +68,7 @@ fn facts(visit: &Visit, letter: &Letter) -> Markup {
                 (fact("Workflow", workflow(letter.subject_id, &letter.workflow))) (fact("Node", &letter.node))
                 (fact("Class", errors::class(letter.class, letter.http_status)))
                 (fact("Path", letter.path.as_deref().unwrap_or_default())) (fact("Retries", letter.retry_count))
+                @if let Some(execution) = &letter.execution { (execution::facts(execution)) }
                 (fact("First failed", visit.when(letter.first_failed_at)))
                 (fact("Last tried", visit.when(letter.last_attempted_at)))
                 (fact("Next automatic replay", visit.when(letter.wake_at.filter(|_| letter.status == Status::Waiting))))
@@ -74,7 +77,7 @@ fn facts(visit: &Visit, letter: &Letter) -> Markup {
     }
 }
 
-fn payloads(visit: &Visit, letter: &Letter, body: &Body, hindrance: Option<String>) -> Markup {
+fn payloads(visit: &Visit, letter: &Letter, body: &Body, hindrance: impl Fn(ReplayFrom) -> Option<String>) -> Markup {
     let stored = payload::to_send(body);
     let field = visit.field("payload", stored);
     let is_typed = field.value != stored;
@@ -111,15 +114,19 @@ fn payloads(visit: &Visit, letter: &Letter, body: &Body, hindrance: Option<Strin
                 }
             }
             (field.after)
+            @if let Some(execution) = letter.execution.as_ref().filter(|_| letter.status == Status::Waiting) {
+                (execution::buttons(execution, &hindrance))
+            }
+            @let hindrance = letter.execution.is_none().then(|| hindrance(ReplayFrom::Start));
             div.row {
-                @if hindrance.is_none() {
+                @if hindrance == Some(None) {
                     button.primary name="then" value="replay" { @if editable { "Save and replay" } @else { "Replay" } }
                 }
                 @if editable { button { "Save" } }
                 @if editable && body.replay_payload.is_some() {
                     button name="then" value="discard" { "Discard the correction" }
                 }
-                @if let Some(why) = hindrance.filter(|_| letter.status.is_open()) {
+                @if let Some(why) = hindrance.flatten().filter(|_| letter.status.is_open()) {
                     span.quiet { "It cannot be replayed: " (why) "." }
                 }
             }
@@ -179,7 +186,8 @@ fn change_in(form: &Fields, letter: &Letter, body: &Body) -> service::Result<Cha
     let stored = payload::to_send(body);
     let then = form.get("then");
     // Nobody sends or discards a correction that they have not seen.
-    let acts_on_payload = then == Some("replay") || (then == Some("discard") && body.replay_payload.is_some());
+    let acts_on_payload =
+        matches!(then, Some("replay" | "start")) || (then == Some("discard") && body.replay_payload.is_some());
     let is_own_text = form.get("payload").is_some_and(|typed| form::is_same_text(typed, stored));
     if acts_on_payload && form.is_outdated("payload", stored) && !is_own_text {
         return Err(form::changed_meanwhile("payload"));
@@ -198,20 +206,27 @@ fn change_in(form: &Fields, letter: &Letter, body: &Body) -> service::Result<Cha
 
 pub async fn save(visit: Visit, Named(id): Named<i64>, Form(form): Form<Fields>) -> Result<Response> {
     let mut is_corrected = false;
+    let mut has_execution = false;
     let decide = |letter: &Letter, body: &Body| {
+        has_execution = letter.execution.is_some();
         change_in(&form, letter, body).inspect(|change| is_corrected = change.replay_payload.is_some())
     };
     service::letters::change_with(&visit.app, id, decide).await?;
-    if form.get("then") != Some("replay") {
-        return Ok(visit.saved(&visit.path));
-    }
+    let from = match form.get("then") {
+        Some("start") => Some(ReplayFrom::Start),
+        // This button promises that no node runs again, so it must not send a correction from the start.
+        Some("replay") => has_execution.then_some(ReplayFrom::Node),
+        _ => return Ok(visit.saved(&visit.path)),
+    };
     // A second click, or a colleague's, asks for the very replay that has just been made.
     let was_replayed = async || -> Result<bool> {
         let history = visit.app.store.read().await?.history(id).await?;
         Ok(form.is_outdated("replays", &replays(&history)))
     };
     if is_corrected || !was_replayed().await? {
-        let Err(error) = service::replay::by_hand(&visit.app, id).await else { return Ok(visit.go_to(&visit.path)) };
+        let Err(error) = service::replay::by_hand(&visit.app, id, from).await else {
+            return Ok(visit.go_to(&visit.path));
+        };
         let is_under_way = matches!(error, Error::Conflict(_)) && was_replayed().await?;
         if !is_under_way {
             return Err(error.into());

@@ -7,6 +7,7 @@ mod assets;
 mod bulk;
 mod charts;
 mod errors;
+mod execution;
 mod filters;
 mod form;
 mod frame;

@@ -7,7 +7,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::{
-    bulk,
+    bulk, execution,
     filters::Filtered,
     form::{Fields, Form},
     letters,
@@ -144,6 +144,7 @@ fn consequences(action: Action, letters: &[&Letter]) -> Markup {
     html! {
         @if action == Action::Replay {
             p { "They are sent oldest first, at most " (RATE) " a second. Keep the next page open until it is done." }
+            (execution::warnings(letters))
         } @else {
             @if resolved > 0 {
                 p.notice.warn {

@@ -6,7 +6,7 @@ use super::{Entry, Ledger, Slot};
 use crate::{
     config::Route,
     domain::{
-        alert::Alert,
+        alert::{Alert, Event},
         error::LoggedError,
         subject::Subject,
         telling::{
@@ -74,7 +74,11 @@ impl Ledger<'_> {
         if let Some(incident) = state.incident.as_ref().filter(|_| earlier_error_stands_in) {
             self.tx.link_error_alert(*id, incident.id).await?;
         }
-        for alert in alerts {
+        for mut alert in alerts {
+            if alert.event == Event::Resolved {
+                let list = config.page_url(&format!("dead-letters?workflow={}&status=waiting", self[slot].slug));
+                alert = self[slot].with_losses(alert, letters_waiting, list.as_deref());
+            }
             self.post_about(slot, alert);
         }
         errors.retain(|error| error.untold == 0);

@@ -4,6 +4,7 @@
 mod discovery;
 mod fetching;
 mod judging;
+mod letters;
 mod reports;
 mod runs;
 mod tuning;
@@ -131,7 +132,9 @@ impl Poll<'_> {
         let (history, snapshot) = self.fetch(cache).await?;
         self.discover(history.as_ref(), &snapshot).await?;
         self.take_runs(&snapshot.ended, cache).await?;
-        Ok(self.finish(&snapshot).await?)
+        let verdict = self.finish(&snapshot).await?;
+        super::recovery::after_poll(self.app, self.config, self.instance).await?;
+        Ok(verdict)
     }
 
     async fn finish(&mut self, snapshot: &Snapshot) -> Result<Verdict> {

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Poll, Step, reports::reported, subjects_of};
+use super::{Poll, Step, letters::has_large_payload, reports::reported, subjects_of};
 use crate::{
     domain::{
         error::{self, Occurrence},
@@ -68,8 +68,9 @@ impl Poll<'_> {
                 Err(stop) => return Err(self.record(batch).await.map_or_else(Into::into, |()| stop)),
             };
             // A workflow's first failure is told at once, and payloads can be too large to pile up.
-            let is_pressing =
-                (reading.failure.is_some() && failing.insert(&execution.workflow_id)) || !reading.letters.is_empty();
+            let is_pressing = (reading.failure.is_some() && failing.insert(&execution.workflow_id))
+                || !reading.letters.is_empty()
+                || has_large_payload(&reading);
             batch.push((execution, reading));
             if is_pressing || batch.len() == BATCH || committed.elapsed() > COMMIT_AFTER {
                 self.record(std::mem::take(&mut batch)).await?;
@@ -89,7 +90,7 @@ impl Poll<'_> {
         Wanted {
             node: expect.and_then(|expect| expect.node.as_deref()),
             failed_count: expect.is_some_and(|expect| expect.max_failed.is_some()),
-            letters: self.tunings.get(&execution.workflow_id).is_some_and(|tuning| tuning.dead_letters),
+            letters: self.files_items(execution),
         }
     }
 
@@ -122,7 +123,8 @@ impl Poll<'_> {
             masker: &self.config.masker,
             now: self.app.clock.now(),
         };
-        Ok(Reading::of(&source, &data))
+        let reading = Reading::of(&source, &data);
+        Ok(Reading { sighting: self.sighting(execution, text.as_deref(), &reading), ..reading })
     }
 
     /// n8n 1 does not say which version ran, so there any fresh failure may be of a new one.
@@ -144,16 +146,21 @@ impl Poll<'_> {
         let thought_failed = logged_as_failed(&mut ledger, &batch).await?;
         let mut new_runs = Vec::new();
         let mut joined = Vec::new();
+        let mut letters = self.letters();
         for (execution, reading) in &batch {
             self.cursor.take(execution);
+            self.take_success(&mut letters, &mut ledger, execution, reading).await?;
             let id = &execution.workflow_id;
             let Some((workflow, monitor)) = self.workflows.get(id).zip(self.monitors.get(id)) else {
                 // A sub-workflow need not be active.
                 let slots = subjects_of(&mut ledger, reading.failure.as_slice()).await?;
-                errors::record(&mut ledger, &slots, reading.failure.as_slice()).await?;
+                let error_ids = errors::record(&mut ledger, &slots, reading.failure.as_slice()).await?;
+                let logged = slots.into_iter().zip(error_ids).next();
+                self.take_failure(&mut letters, &mut ledger, execution, reading, logged).await?;
                 continue;
             };
             let report = self.report_of(execution, monitor, &held).map(|index| held.remove(index));
+            let mut logged = None;
             if reading.outcome.is_some() {
                 let slot = ledger.by_id(monitor.id).await?;
                 let is_its = |it: &&Occurrence| it.subject_id == monitor.id && it.execution == Some(key_of(execution));
@@ -167,7 +174,9 @@ impl Poll<'_> {
                 let taken = runs::take(&self.watch(workflow), &mut ledger[slot], run_id, ended, now);
                 new_runs.push(new_run(&ledger[slot], &taken));
                 apply(&mut ledger, slot, taken, reading).await?;
+                logged = ledger[slot].polled().failed_with.map(|error_id| (slot, error_id));
             }
+            self.take_failure(&mut letters, &mut ledger, execution, reading, logged).await?;
             joined.extend(report);
         }
         ledger.tx.add_runs(&new_runs).await?;

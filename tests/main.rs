@@ -33,6 +33,7 @@ mod peers;
 mod pings;
 mod replay;
 mod rules;
+mod surroundings;
 mod telling;
 mod trials;
 mod upgrade;

@@ -14,6 +14,7 @@ mod errors;
 mod exec;
 mod init;
 mod n8n;
+mod reload;
 mod run;
 mod silence;
 mod status;
@@ -55,6 +56,9 @@ enum Command {
     /// Check the configuration, and print each schedule's next three runs
     #[command(after_help = "Example:\n  flowwatch validate && sudo systemctl reload flowwatch")]
     Validate,
+    /// Make the running agent apply its configuration, and say whether it could
+    #[command(after_help = "Example:\n  docker exec flowwatch flowwatch reload")]
+    Reload,
     /// Print a token
     #[command(
         after_help = "Example:\n  curl -fsS -m 10 --retry 5 --retry-all-errors \"http://127.0.0.1:8470/ping/$(flowwatch token ingest)/backup?every=1d\""
@@ -146,6 +150,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
         Command::Run => return run::run(&context).await,
         Command::Init => init::run(config)?,
         Command::Validate => validate::run(&context)?,
+        Command::Reload => reload::run(&context).await?,
         Command::Token(args) => token::run(&context, args)?,
         Command::Status(args) => status::run(&context, args).await?,
         Command::TestAlert => test_alert::run(&context).await?,

@@ -2,9 +2,14 @@
 
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
+use reqwest::Method;
 use serde_json::json;
 
-use super::{Context, output};
+use super::{
+    Context,
+    agent::{Agent, Refusal, parse},
+    output,
+};
 use crate::{
     channel::{Channel, Message},
     clock::Clock,
@@ -12,7 +17,9 @@ use crate::{
     domain::{
         alert::{Alert, AlertKind, Event},
         delivery::SendOutcome,
+        time::Span,
     },
+    http::api::agent::{Candidate, Comparison},
 };
 
 pub async fn run(context: &Context) -> Result<()> {
@@ -34,17 +41,45 @@ pub async fn run(context: &Context) -> Result<()> {
         SendOutcome::RetryLater { why, .. } | SendOutcome::Refused { why } => Some(why),
     };
     let results: Vec<_> = channels.iter().map(|(name, _)| name).zip(outcomes.into_iter().map(failure)).collect();
+    let agent_warning = check_agent(context, config).await.err();
     if context.json {
         let items: Vec<_> = results
             .iter()
             .map(|(name, why)| json!({"destination": name, "ok": why.is_none(), "failure": why}))
             .collect();
-        output::json(&json!({"items": items}).to_string())?;
+        output::json(&json!({"items": items, "agent_warning": agent_warning}).to_string())?;
     }
     for (name, why) in results.iter().filter(|_| !context.json) {
         say!("{name}: {}", why.as_ref().map_or("ok".into(), |why| format!("failed: {why}")));
     }
+    if let Some(warning) = agent_warning {
+        warn!("warning: {warning}");
+    }
     let failed = results.iter().filter(|(_, why)| why.is_some()).count();
     ensure!(failed == 0, "{failed} of {} failed", results.len());
     Ok(())
+}
+
+/// A channel that works is of no use unless a running agent has it. This says why that may not be so.
+async fn check_agent(context: &Context, config: &Config) -> Result<(), String> {
+    let compare = async {
+        let candidate =
+            serde_json::to_string(&Candidate { channels_fingerprint: config.channels_fingerprint.clone() })?;
+        let agent = Agent::find(context)?.within(Span::secs(3));
+        parse::<Comparison>(&agent.call(Method::POST, "config/compare", &[], Some(candidate)).await?)
+    };
+    match compare.await {
+        Ok(Comparison { same_channels: true, .. }) => Ok(()),
+        Ok(Comparison { channels, .. }) => Err(format!(
+            "the running agent has other channels or settings ({}), so real alerts do not go where this test went. \
+             Run flowwatch reload, or restart it if its environment has changed",
+            channels.join(", ")
+        )),
+        Err(error) if error.is::<Refusal>() => {
+            Err(format!("the running agent may have other channels; it would not say: {error}"))
+        }
+        Err(error) => {
+            Err(format!("no agent is running, so nothing is watched until you start flowwatch run ({error})"))
+        }
+    }
 }

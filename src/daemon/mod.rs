@@ -1,6 +1,7 @@
 //! Wiring the parts together: start-up, signals, reload, systemd and a clean stop.
 
 pub mod logs;
+mod reload;
 mod systemd;
 
 use std::{net::SocketAddr, os::fd::AsFd, sync::Arc, time::Duration};
@@ -10,15 +11,13 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
-    sync::oneshot,
-    task::JoinSet,
+    sync::{mpsc, oneshot},
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
 
 use crate::{
     clock::Clock,
     config::{Config, Place},
-    domain::alert::{Alert, AlertKind, Event},
     http, outbound,
     service::{App, incidents, outage::Outage, presence},
     store::Store,
@@ -29,7 +28,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Runs the agent until SIGTERM or SIGINT. `on_ready` is called once it answers.
 pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) -> anyhow::Result<()> {
-    let (mut hangup, mut terminate, mut interrupt) =
+    let (hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A limit on file size must fail the write, as a full disk does, and not end the process.
     let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
@@ -46,19 +45,20 @@ pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) ->
         () = &mut stop => return Ok(()),
     };
     let (address, (stop_serving, stopped)) = (listener.local_addr()?, oneshot::channel::<()>());
-    let server = tokio::spawn(http::server::serve(listener, http::router(app.clone()), async { drop(stopped.await) }));
+    let (ask_to_reload, reload_requests) = mpsc::channel(1);
+    let router = http::api::agent::router(&app, ask_to_reload).merge(http::router(app.clone()));
+    let server = tokio::spawn(http::server::serve(listener, router, async { drop(stopped.await) }));
     let mut workers = worker::start(&app).await?;
     let mut systemd = systemd::Notifier::ready();
     on_ready(&app, address);
 
-    let (mut ticks, mut reloads) = (interval(SECOND), JoinSet::new());
+    let reloads = tokio::spawn(reload::on_request(app.clone(), place.clone(), hangup, reload_requests));
+    let mut ticks = interval(SECOND);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             () = &mut stop => break,
             ended = workers.join_next() => bail!("a worker ended: {ended:?}"),
-            _ = hangup.recv(), if reloads.is_empty() => drop(reloads.spawn(reload(app.clone(), place.clone()))),
-            Some(_) = reloads.join_next() => {}
             _ = ticks.tick() => {
                 app.health.tick();
                 let status = app.health.status();
@@ -70,6 +70,7 @@ pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) ->
         }
     }
 
+    reloads.abort();
     systemd::stopping();
     // No worker may judge once pings are turned away, so the lease goes first.
     presence::leave(&app).await.ok();
@@ -125,39 +126,4 @@ async fn start(config: Arc<Config>, listener: &TcpListener) -> anyhow::Result<Ar
         incidents::announce(&app, alert).await?;
     }
     Ok(app)
-}
-
-/// A file that cannot be used leaves the running configuration in force, and raises an alert.
-async fn reload(app: Arc<App>, place: Place) {
-    systemd::reloading();
-    let running = app.config();
-    let loaded = tokio::task::block_in_place(|| Config::load_to_run(&place)).map_err(|error| error.to_string());
-    let usable = loaded.and_then(|new| match (&new.access, &running.access) {
-        (new, old) if new.database != old.database => Err("database.url has changed, which needs a restart".into()),
-        (new, old) if new.server.listen != old.server.listen => {
-            Err("server.listen has changed, which needs a restart".into())
-        }
-        _ => Ok(new),
-    });
-    let stored = match usable {
-        Ok(config) => {
-            config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            outbound::configure(config.network.clone());
-            app.set_config(config);
-            presence::mark(&app).await.map(|()| tracing::info!("reloaded the configuration"))
-        }
-        Err(why) => {
-            let why = running.masker.mask(&why);
-            tracing::error!("the configuration was not reloaded: {why}");
-            let alert =
-                Alert::new(Event::Notice, AlertKind::Config, "The configuration was not reloaded", app.clock.now());
-            incidents::announce(
-                &app,
-                alert.field("Error", why).section("", ["The earlier configuration is still in force."]),
-            )
-            .await
-        }
-    };
-    stored.unwrap_or_else(|error| tracing::error!("reloading: {error}"));
-    systemd::Notifier::ready();
 }

@@ -1,5 +1,6 @@
 //! `/api/v1`.
 
+pub mod agent;
 mod alerts;
 mod errors;
 mod keys;

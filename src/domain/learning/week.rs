@@ -10,7 +10,9 @@ use crate::domain::{monitor::Gap, time::Span};
 
 /// Events within one such slice of the day count as one, so that a burst does not pass for a steady flow.
 const SLICE: i64 = Span::mins(5).0;
-const SLICES_A_DAY: usize = (DAY / SLICE) as usize;
+/// A plain number, since an optimised build cannot call `Span`'s functions to find the size of `Marks`.
+const SLICES_A_DAY: usize = 288;
+const _: () = assert!(SLICES_A_DAY as i64 * SLICE == DAY);
 /// A weekday needs this many events before its own shape counts as much as the shape of all days.
 const OWN_SHAPE_AFTER: f64 = 100.0;
 

@@ -1,6 +1,7 @@
 //! Accepting connections, within limits on their number and on the time to send a request.
 
 mod connections;
+mod replies;
 mod socket;
 
 use std::{
@@ -11,10 +12,7 @@ use std::{
 };
 
 use axum::{Router, extract::Request};
-use hyper::{
-    server::conn::http1,
-    service::{Service, service_fn},
-};
+use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
@@ -24,6 +22,7 @@ use tokio::{net::TcpListener, time::timeout};
 
 use self::{
     connections::Connections,
+    replies::Replies,
     socket::{Socket, Waiting},
 };
 
@@ -43,6 +42,7 @@ pub(super) struct Arrived(pub Instant);
 /// Serves until `stop`, then gives the requests that are under way five seconds to finish.
 pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
     let mut connections = Connections::new();
+    let replies = Arc::new(Replies::new());
     let graceful = GracefulShutdown::new();
     let mut stop = pin!(stop);
     let mut http = http1::Builder::new();
@@ -70,11 +70,14 @@ pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Outp
         let has_request = rustix::io::ioctl_fionread(&stream).is_ok_and(|bytes| bytes > 0);
         let first_arrived = Cell::new(has_request.then(|| Arrived(Instant::now())));
         let router = TowerToHyperService::new(router.clone());
+        let replies = replies.clone();
         let service = service_fn(move |mut request: Request<_>| {
             if let Some(arrived) = first_arrived.take() {
                 request.extensions_mut().insert(arrived);
             }
-            router.call(request)
+            let router = router.clone();
+            let replies = replies.clone();
+            async move { replies.answer(request, &router).await }
         });
         let waiting = Arc::new(Waiting::default());
         let socket = TokioIo::new(Socket::new(stream, waiting.clone()));

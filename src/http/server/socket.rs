@@ -24,6 +24,10 @@ const MAX_UNREAD: usize = 32 << 20;
 const SHORT_TIME_TO_READ: Duration = Duration::from_secs(1);
 static UNREAD: AtomicUsize = AtomicUsize::new(0);
 
+pub fn too_much_is_unread() -> bool {
+    UNREAD.load(Ordering::Relaxed) > MAX_UNREAD
+}
+
 /// Since when a connection has been waiting for its client. One whose request is being worked on is not waiting.
 #[derive(Default)]
 pub struct Waiting(Mutex<Waits>);
@@ -62,7 +66,7 @@ impl Stall {
     /// Whether it has lasted too long. If not, the task is woken to ask again.
     fn is_too_long(&mut self, context: &mut Context) -> bool {
         while self.checks.poll_tick(context).is_ready() {
-            if self.since.elapsed() >= TIME_TO_READ || UNREAD.load(Ordering::Relaxed) > MAX_UNREAD {
+            if self.since.elapsed() >= TIME_TO_READ || too_much_is_unread() {
                 return true;
             }
         }

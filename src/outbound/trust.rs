@@ -76,5 +76,5 @@ pub fn with_certificate_advice(why: String) -> String {
     } else {
         format!("is refused ({})", text::cut(reason, 160))
     };
-    format!("the server's certificate {fault}; make a new one and name it in ca_file: {HOW_TO_MAKE_ONE}")
+    format!("the server's certificate {fault}; make a new one with `{HOW_TO_MAKE_ONE}`, and name it in ca_file")
 }

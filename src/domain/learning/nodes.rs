@@ -198,13 +198,15 @@ impl Nodes {
         self.nodes.iter_mut().for_each(|node| node.output.filled.pause(pause));
     }
 
-    /// The first trouble in the order of the flow. A written rule on the count makes `judges_items` false.
-    pub fn trouble(&self, judges_items: bool, now: Time, calendar: Calendar) -> Option<Trouble> {
+    /// The first trouble in the order of the flow, of the kind that people were `told` of if there still is one.
+    /// A written rule on the count makes `judges_items` false.
+    pub fn trouble(&self, told: Option<Kind>, judges_items: bool, now: Time, calendar: Calendar) -> Option<Trouble> {
         let of_node = |node: &Node| {
             let empty = node.output.trouble(&node.name, now, calendar).filter(|_| judges_items);
-            empty.or_else(|| node.fields.trouble(&node.name))
+            empty.into_iter().chain(node.fields.trouble(&node.name))
         };
-        self.nodes.iter().find_map(of_node).or_else(|| self.tokens.trouble())
+        let first = self.nodes.iter().flat_map(of_node).min_by_key(|trouble| Some(trouble.kind) != told);
+        first.or_else(|| self.tokens.trouble())
     }
 
     /// The node that accounts for most of the extra time in the last run that was read.

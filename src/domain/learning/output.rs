@@ -86,6 +86,11 @@ impl Output {
         WEEKENDS.iter().find(explains_all).is_some_and(|weekend| !weekend.contains(&weekday))
     }
 
+    /// Whether it usually has so many items that one empty run is told.
+    pub fn is_empty_at_once(&self) -> bool {
+        self.usual_items() >= Some(MANY_ITEMS)
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.streak.is_some_and(|streak| streak.stopped)
     }
@@ -121,7 +126,7 @@ impl Output {
     fn take_empty(&mut self, day: Day, run: Circumstances) {
         let is_judged = run.at - self.since >= NEEDED && self.items.count() >= FEWEST_RUNS;
         let is_unusual = is_judged && self.is_steady_on(day);
-        let is_enough_alone = self.usual_items() >= Some(MANY_ITEMS) && !run.is_sample;
+        let is_enough_alone = self.is_empty_at_once() && !run.is_sample;
         let streak = self.streak.get_or_insert(Streak { since: run.at, runs: 0, unusual_on: None, stopped: false });
         streak.runs += 1;
         if is_unusual {

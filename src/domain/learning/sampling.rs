@@ -46,7 +46,7 @@ enum Doubt {
     NoFinding,
     /// The unread runs up to this time are being read.
     Checking(Time),
-    Sure,
+    Sure(Kind),
 }
 
 /// What is known of a workflow's nodes, and which of its runs are still to be read.
@@ -156,7 +156,8 @@ impl Sampled {
             return None;
         }
         self.nodes.tokens.look(now);
-        let trouble = self.nodes.trouble(judges_items, now, calendar);
+        let told = if let Doubt::Sure(kind) = self.doubt { Some(kind) } else { None };
+        let trouble = self.nodes.trouble(told, judges_items, now, calendar);
         if trouble.as_ref().is_none_or(|trouble| trouble.kind == Kind::Surge) {
             self.doubt = Doubt::NoFinding;
             return trouble;
@@ -167,7 +168,7 @@ impl Sampled {
         if self.to_check().next().is_some() {
             return None;
         }
-        self.doubt = Doubt::Sure;
+        self.doubt = Doubt::Sure(trouble.as_ref()?.kind);
         trouble
     }
 }

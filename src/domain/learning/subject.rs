@@ -13,6 +13,7 @@ use crate::domain::{
     is_default,
     monitor::Gap,
     rules::Rules,
+    run::Run,
     schedule::Schedule,
     subject::{Origin, Subject, Type},
     time::{Span, Time, earliest},
@@ -81,6 +82,12 @@ impl Subject {
         self.quiet_at().filter(|_| self.of_type == Type::Monitor && !self.has_other_incident() && !is_running())
     }
 
+    /// The time of its last run, if it is called quiet at `now` unless a later one is found.
+    pub fn about_to_be_quiet(&self, now: Time) -> Option<Time> {
+        self.unexplained_silence_at().filter(|at| *at <= now && self.open_kind() != Some(Kind::Quiet))?;
+        self.state.learning.runs.stream.last_at
+    }
+
     /// When `relearn` or `review` will next have something to do.
     pub fn review_at(&self) -> Option<Time> {
         let Learning { runs, finding, .. } = &*self.state.learning;
@@ -101,10 +108,17 @@ impl Subject {
     }
 
     /// Learns from a pinged run, and gives what it shows. `verdict` is that of the written rules.
-    pub fn learn_from_ping(&mut self, run: Ended, verdict: Verdict, configured: Calendar) -> Verdict {
-        let count = run.count.filter(|_| self.rules.learns_count());
-        self.learn_from(Ended { count, load: run.count, ..run }, configured);
-        match (self.review(run.at, configured), verdict) {
+    pub fn learn_from_ping(&mut self, run: &Run, verdict: Verdict, configured: Calendar) -> Verdict {
+        let items = run.succeeded.or(run.total);
+        let ended = Ended {
+            at: run.ended_at,
+            is_good: run.problem.is_none(),
+            took: run.duration_ms.map(Span),
+            count: items.filter(|_| self.rules.learns_count()),
+            load: items,
+        };
+        self.learn_from(ended, configured);
+        match (self.review(run.ended_at, configured), verdict) {
             (Verdict::Unchanged, verdict) | (_, verdict @ Verdict::Unwell(_)) => verdict,
             (learned, _) => learned,
         }

@@ -60,6 +60,10 @@ impl Volume {
         }
     }
 
+    pub fn busiest(&self) -> Option<i64> {
+        self.busiest
+    }
+
     fn learn(&mut self, runs: i64, day: Day) {
         let busiest = self.days.entry(day).or_default();
         *busiest = runs.max(*busiest);
@@ -141,7 +145,7 @@ impl Tokens {
         spent.read += 1;
         spent.tokens = spent.tokens.saturating_add(tokens);
         let amount = if spent.read >= SAMPLE { spent.projected() } else { spent.tokens };
-        // Days differ widely where runs are few, so it must also be well above the highest day.
+        // Days differ widely where runs are few, so it must also be twice what nineteen days in twenty stay under.
         if self.usual.is_some_and(|usual| amount / 5 >= usual.median && amount / 5 * 2 >= usual.most) {
             self.surge = Some(Surge { amount, until: calendar.instant(day.plus(1).end()) });
         }
@@ -180,7 +184,7 @@ impl Tokens {
         past.retain(|_, spent| spent.tokens > 0);
         let totals = || past.values().map(|spent| spent.projected());
         if is_ready && past.len() >= FEWEST_DAYS {
-            self.usual = quantile(totals(), 0.5).zip(totals().max()).map(|(median, most)| UsualTokens { median, most });
+            self.usual = quantile(totals(), 0.5).zip(quantile(totals(), 0.95)).map(|(median, most)| UsualTokens { median, most });
         }
     }
 }

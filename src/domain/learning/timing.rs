@@ -32,15 +32,16 @@ pub struct Timing {
 #[serde(default)]
 pub struct Times {
     ms: Typical,
+    /// The longest, had it had no more than the usual items.
     longest: i64,
     #[serde(skip_serializing_if = "is_default")]
     items: Typical,
 }
 
 impl Times {
-    fn add(&mut self, took: Span, items: Option<i64>) {
+    fn add(&mut self, took: Span, items: Option<i64>, load: f64) {
         self.ms.add(took.0);
-        self.longest = self.longest.max(took.0);
+        self.longest = self.longest.max((took.0 as f64 / load) as i64);
         items.into_iter().for_each(|items| self.items.add(items));
     }
 
@@ -60,9 +61,13 @@ struct Usual {
 }
 
 impl Usual {
+    /// How many times the usual items a run had, and at least 1.
+    fn load(self, items: Option<i64>) -> f64 {
+        items.zip(self.items).map_or(1.0, |(items, usual)| items as f64 / usual as f64).max(1.0)
+    }
+
     /// From how many milliseconds on a run is slow. One with more items than usual gets more time in proportion.
-    fn limit(self, items: Option<i64>) -> f64 {
-        let load = items.zip(self.items).map_or(1.0, |(items, usual)| items as f64 / usual as f64).max(1.0);
+    fn limit(self, load: f64) -> f64 {
         let usual = self.ms as f64 * load;
         (usual * 5.0).max(self.slowest as f64 * 2.0).max(usual + Span::secs(10).0 as f64)
     }
@@ -80,17 +85,18 @@ impl Timing {
     /// Takes a good run. It is learned only if `learns`.
     pub fn take(&mut self, took: Span, items: Option<i64>, day: Day, learns: bool) {
         let was_slow = self.is_slow();
+        let load = self.usual.map_or(1.0, |usual| usual.load(items));
         // To end an incident a run must be well under the limit, or runs close to it would open and end it in turn.
         let share = if was_slow { 0.5 } else { 1.0 };
-        if self.usual.is_some_and(|usual| took.0 as f64 >= usual.limit(items) * share) {
-            self.streak.add(took, items);
+        if self.usual.is_some_and(|usual| took.0 as f64 >= usual.limit(load) * share) {
+            self.streak.add(took, items, load);
             return;
         }
         let streak = std::mem::take(&mut self.streak);
         if learns && !was_slow {
             let today = self.days.entry(day).or_default();
             today.merge(streak);
-            today.add(took, items);
+            today.add(took, items, load);
         }
     }
 

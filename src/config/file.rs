@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     access::Server,
-    n8n, replay,
+    holidays, n8n, replay,
     routes::{self, table_with_channels},
     subjects,
 };
@@ -27,7 +27,8 @@ table_with_channels! {
     pub struct File {
         pub timezone: Zone,
         pub ca_file: Option<PathBuf>,
-        pub server: Server,
+        pub holidays: holidays::Written,
+    pub server: Server,
         pub database: Database,
         pub route: Vec<routes::RouteTable>,
         pub alerts: Settings,

@@ -4,6 +4,8 @@ mod access;
 mod document;
 mod environment;
 mod file;
+mod holidays;
+mod ics;
 mod n8n;
 mod network;
 mod probe;
@@ -34,6 +36,7 @@ use self::{
     file::File,
 };
 use crate::domain::{
+    learning::calendar::{Calendar, Holidays},
     name::Name,
     schedule::Schedule,
     secret::Masker,
@@ -51,6 +54,7 @@ pub struct Config {
     /// Tells whether another configuration has the same channels. It is made from their secrets, so it is never shown.
     pub channels_fingerprint: String,
     pub network: Network,
+    pub holidays: Holidays,
     pub digest: Schedule,
     pub retention: Retention,
     pub heartbeat: Option<Heartbeat>,
@@ -97,6 +101,11 @@ impl Config {
         &self.alerts.zone
     }
 
+    /// The zone and holidays of learned rules, where a monitor has none of its own.
+    pub fn calendar(&self) -> Calendar<'_> {
+        Calendar { shared: &self.holidays, ..Calendar::without_holidays(self.zone()) }
+    }
+
     pub fn instance(&self, name: &Name) -> Option<&Instance> {
         self.n8n.iter().find(|instance| instance.name.slug() == name.slug())
     }
@@ -131,6 +140,7 @@ impl Config {
             routes,
             channels_fingerprint: String::new(),
             network: network::of(file.ca_file.as_deref(), place)?,
+            holidays: file.holidays.days(&folder)?,
             digest: Schedule::Cron(file.digest.cron, zone.clone()),
             retention: file.retention,
             heartbeat: file.heartbeat,

@@ -42,6 +42,7 @@ pub struct Table {
     ca_file: Option<PathBuf>,
     every: Option<Span>,
     timezone: Option<Zone>,
+    learn: Option<bool>,
     #[serde(default, deserialize_with = "name::one_or_many")]
     ignore: Vec<Pattern>,
     webhook_url: Option<Address>,
@@ -75,6 +76,8 @@ pub struct Instance {
     pub api: Api,
     pub every: Span,
     pub timezone: Option<Zone>,
+    /// For the workflows whose monitors do not say.
+    pub learn: Option<bool>,
     ignore: Vec<Pattern>,
     pub tunings: Vec<Tuning>,
     pub read_only: bool,
@@ -124,7 +127,7 @@ pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec
             let rules = Rules { expiry: Some(Expiry { at, warn: Span::days(14) }), ..tagged };
             watched.declare(key, Declaration { of_type: Type::Check, name, rules })?;
         }
-        let Table { timezone, ignore, read_only, dead_letters, auto, max_attempts, backoff, .. } = table;
+        let Table { timezone, learn, ignore, read_only, dead_letters, auto, max_attempts, backoff, .. } = table;
         let recovery = Recovery { dead_letters, auto, max_attempts, backoff, ..Recovery::default() };
         let recovery = recovery.checked(read_only).map_err(|invalid| invalid.within(format!("n8n.{index}")))?;
         instances.push(Instance {
@@ -132,6 +135,7 @@ pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec
             api,
             every,
             timezone,
+            learn,
             ignore,
             tunings: Vec::new(),
             read_only,

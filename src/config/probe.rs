@@ -9,6 +9,7 @@ use crate::{
     domain::{
         allowance::Allowance,
         check::Rule,
+        serde_text::Parse,
         time::{Span, Zone},
     },
     source::{Probe, Source, file::File, http::Http, notion::Notion, sql::Sql},
@@ -22,6 +23,29 @@ pub struct Matches {
     notion: Option<Box<Notion>>,
     file: Option<File>,
     within: Option<Allowance>,
+}
+
+/// A length of time, or the word `usual`.
+#[derive(Clone, Copy)]
+pub struct MaxAge(Span);
+
+impl MaxAge {
+    pub fn is_usual(self) -> bool {
+        self.0 == Rule::USUAL_AGE
+    }
+}
+
+impl std::str::FromStr for MaxAge {
+    type Err = String;
+    fn from_str(text: &str) -> Result<MaxAge, String> {
+        if text.trim().eq_ignore_ascii_case("usual") { Ok(MaxAge(Rule::USUAL_AGE)) } else { text.parse().map(MaxAge) }
+    }
+}
+
+impl<'de> Deserialize<'de> for MaxAge {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<MaxAge, D::Error> {
+        from.deserialize_str(Parse("a duration in quotes, such as \"90s\", or \"usual\"", std::marker::PhantomData))
+    }
 }
 
 impl Matches {
@@ -49,6 +73,7 @@ impl Matches {
 /// `zone` is the configured one, which a check has unless it names its own.
 pub fn of(table: CheckTable, zone: &Zone, folder: &Path) -> Result<Probe, Invalid> {
     let CheckTable { sql, http, notion, file, max_age, min, max, matches, .. } = table;
+    let max_age = max_age.map(|MaxAge(span)| span);
     let source = Matches { sql, http, notion, file, within: None }.source(folder)?;
     let within = matches.as_ref().map(|matches| matches.within.unwrap_or(Allowance::Number(0.0)));
     let second =

@@ -7,7 +7,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{document::Invalid, n8n, probe};
+use super::{document::Invalid, holidays, n8n, probe};
 use crate::{
     domain::{
         allowance::Allowance,
@@ -64,6 +64,9 @@ subject_table! {
         ok_exit: Vec<u8>,
         #[serde(default, deserialize_with = "run::failure_words")]
         fail_on: Vec<String>,
+        learn: Option<bool>,
+        #[serde(default)]
+        holidays: holidays::Written,
         uuid: Option<String>,
         n8n: Option<Box<n8n::Choice>>,
     }
@@ -80,7 +83,9 @@ subject_table! {
         http: Option<Box<Http>>,
         notion: Option<Box<Notion>>,
         file: Option<File>,
-        max_age: Option<Span>,
+        max_age: Option<probe::MaxAge>,
+        #[serde(default)]
+        holidays: holidays::Written,
         min: Option<f64>,
         max: Option<f64>,
         matches: Option<probe::Matches>,
@@ -173,7 +178,8 @@ impl<'a> Watched<'a> {
     }
 
     fn monitor(&mut self, table: Monitor) -> Result<Declaration, Invalid> {
-        let common = table.common_rules();
+        let holidays = table.holidays.days(self.folder)?;
+        let common = Rules { learn: table.learn, holidays, timezone: table.timezone.clone(), ..table.common_rules() };
         let Monitor { name, grace, max_runtime, max_wait, tolerate, expect, ok_exit, fail_on, .. } = table;
         super::at_least_a_second(max_runtime, "max_runtime")?;
         super::at_least_a_second(max_wait, "max_wait")?;
@@ -210,7 +216,9 @@ impl<'a> Watched<'a> {
         if schedule == Schedule::None {
             return Err(Invalid::new("", "a check needs every or cron"));
         }
-        let rules = Rules { schedule: schedule.clone(), tolerate: table.tolerate, ..table.common_rules() };
+        let mut rules = Rules { schedule: schedule.clone(), tolerate: table.tolerate, ..table.common_rules() };
+        rules.holidays = table.holidays.days(self.folder)?;
+        rules.learn = table.max_age.is_some_and(probe::MaxAge::is_usual).then_some(true);
         let probe = probe::of(table, self.zone, self.folder)?;
         self.checks.insert(name.slug().into(), Check { name: name.clone(), schedule, probe });
         Ok(Declaration { of_type: Type::Check, name, rules })

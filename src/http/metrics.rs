@@ -23,7 +23,7 @@ const OF_SUBJECTS: [(&str, &str, Reading); 5] = [
     ("runs_total", "Runs that have ended.", |s| s.state.monitor.last_run_at.map(|_| s.state.runs.count as f64)),
     ("last_run_timestamp_seconds", "When it last ran, or was last checked.", |s| seconds(s.last_seen_at())),
     ("last_success_timestamp_seconds", "When its last good run ended.", |s| seconds(s.state.monitor.last_success_at)),
-    ("deadline_timestamp_seconds", "When it will be late.", |s| seconds(s.state.monitor.deadline_at(&s.rules))),
+    ("deadline_timestamp_seconds", "When it will be late or quiet.", |s| seconds(s.deadline_at())),
 ];
 
 fn seconds(time: Option<Time>) -> Option<f64> {

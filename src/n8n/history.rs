@@ -58,6 +58,12 @@ impl History {
         Ok(History { reaches_back_to: unbroken_since(&listed, now), listed, past })
     }
 
+    /// The executions of the time for which the list is whole. Older ones were spared by chance, as they waited.
+    pub fn unpruned(&self, now: Time) -> impl Iterator<Item = &Execution> {
+        let from = self.reaches_back_to.min(now - KEPT_FOR);
+        self.listed.iter().filter(move |each| each.began_at() >= Some(from))
+    }
+
     pub fn of(&self, workflow: &Workflow) -> Past {
         self.past.get(&workflow.id).copied().unwrap_or_default()
     }

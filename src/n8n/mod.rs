@@ -16,6 +16,7 @@ pub mod history;
 pub mod items;
 pub mod memory;
 pub mod node;
+mod outline;
 pub mod reading;
 pub mod recovery;
 pub mod rules;

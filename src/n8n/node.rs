@@ -17,6 +17,8 @@ pub enum OnError {
 
 #[derive(Clone, Debug)]
 pub struct Node {
+    /// It stays the same when the node is renamed. Very old workflows have none.
+    pub id: Option<String>,
     pub name: String,
     pub of_type: String,
     pub type_version: Option<f64>,
@@ -39,6 +41,7 @@ pub struct Node {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Node, D::Error> {
         let members = Json::deserialize(from)?.members([
+            "id",
             "name",
             "webhookId",
             "type",
@@ -52,12 +55,13 @@ impl<'de> Deserialize<'de> for Node {
             "retryOnFail",
             "alwaysOutputData",
         ]);
-        let [name, webhook_id, behaviour @ ..] = members;
+        let [id, name, webhook_id, behaviour @ ..] = members;
         let [of_type, version, on_error, parameters, _credentials, _, flags @ ..] = behaviour;
         let [disabled, continues, retry_on_fail, always_output_data] =
             flags.map(|flag| flag.is_some_and(|flag| flag.raw() == "true"));
         let behaviour = behaviour.map(|member| member.map(Json::raw).filter(|raw| *raw != "false").unwrap_or_default());
         Ok(Node {
+            id: word(id),
             name: name.map(|name| name.text().into()).unwrap_or_default(),
             of_type: word(of_type).unwrap_or_default(),
             type_version: word(version).and_then(|version| version.parse().ok()),
@@ -138,7 +142,7 @@ impl Node {
     }
 
     /// How many outputs come before the one for errors.
-    fn regular_outputs(&self) -> usize {
+    pub(super) fn regular_outputs(&self) -> usize {
         let parameters: Value = serde_json::from_str(&self.parameters).unwrap_or_default();
         let length = |list: &Value| list.as_array().map(Vec::len);
         let version = self.type_version.unwrap_or(1.0);
@@ -170,7 +174,7 @@ impl Node {
 pub struct Connections(pub(super) Value);
 
 impl Connections {
-    fn outputs(&self, node: &str) -> impl Iterator<Item = &[Value]> {
+    pub(super) fn outputs(&self, node: &str) -> impl Iterator<Item = &[Value]> {
         let outputs = self.0[node]["main"].as_array().into_iter().flatten();
         outputs.map(|targets| targets.as_array().map_or(&[][..], Vec::as_slice))
     }

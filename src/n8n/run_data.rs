@@ -73,6 +73,9 @@ pub(super) struct Pass<'a> {
 struct Outputs<'a> {
     #[serde(borrow, default)]
     main: Vec<Option<Vec<Json<'a>>>>,
+    /// A language model's answers.
+    #[serde(borrow, default, rename = "ai_languageModel")]
+    answers: Vec<Option<Vec<Json<'a>>>>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +94,16 @@ impl<'a> Pass<'a> {
 
     pub fn outputs(&self) -> &[Option<Vec<Json<'a>>>] {
         self.data.as_ref().map_or(&[], |data| &data.main)
+    }
+
+    /// The AI tokens that it used, as the provider counted them or else as n8n estimated.
+    pub fn tokens(&self) -> i64 {
+        let of_answer = |answer: &Json| {
+            let [counted, estimated] = answer.get("json")?.members(["tokenUsage", "tokenUsageEstimate"]);
+            word(counted.or(estimated)?.get("totalTokens"))?.parse::<u32>().ok()
+        };
+        let answers = self.data.iter().flat_map(|data| data.answers.iter().flatten().flatten());
+        answers.filter_map(of_answer).map(i64::from).sum()
     }
 
     pub fn output(&self, index: usize) -> &[Json<'a>] {

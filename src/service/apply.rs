@@ -44,6 +44,7 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
     while let Some(subjects) = ledger.tx.more_subjects(&mut walk).await? {
         for mut subject in subjects {
             names::mend(ledger, &mut subject).await?;
+            let holidays_changed = subject.refresh_deadline(config.calendar());
             let found = { &unstored }.get(&(subject.slug.as_str(), subject.of_type)).copied();
             match found.and_then(|declared| unstored.remove(&(declared.name.slug(), declared.of_type))) {
                 Some(declared) if !subject.is_declared_as(declared, Origin::File) => {
@@ -57,7 +58,7 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
                     ledger.retire(slot, "It has left the configuration");
                 }
                 // The times in [alerts] may have changed.
-                _ if subject.tell_at(&config.alerts).is_some() => drop(ledger.admit(subject)),
+                _ if holidays_changed || subject.tell_at(&config.alerts).is_some() => drop(ledger.admit(subject)),
                 _ => {}
             }
         }

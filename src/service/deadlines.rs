@@ -1,7 +1,10 @@
 //! Acting on whatever was set for a time that has come.
 
-use super::{App, Error, Result, keys, ledger::Ledger, pings, replay};
-use crate::domain::time::{Time, earliest};
+use super::{App, Error, Result, keys, learning, ledger::Ledger, pings, replay};
+use crate::domain::{
+    subject::Origin,
+    time::{Time, earliest},
+};
 
 /// Takes one batch of each kind of work that is due, and says when there is more.
 pub async fn turn(app: &App) -> Result<Option<Time>> {
@@ -29,10 +32,14 @@ async fn look(app: &App, now: Time) -> Result<()> {
     let mut ledger = Ledger::lead(app).await?;
     ledger.now = now;
     let config = ledger.config.clone();
+    let mut to_review = Vec::new();
     for subject in ledger.tx.subjects_to_wake(now).await? {
         let slot = ledger.admit(subject);
         let verdict = ledger[slot].look(now, config.zone());
         ledger.judge(slot, verdict).await?;
+        // Only a poll can show that a workflow is quiet.
+        to_review.extend((ledger[slot].origin != Origin::N8n).then_some(slot));
     }
+    learning::review(&mut ledger, &to_review).await?;
     ledger.commit().await
 }

@@ -1,7 +1,7 @@
 //! What people do to incidents and monitors, and notices about flowwatch itself.
 
 use super::{
-    App, Error, Result,
+    App, Error, Result, learning,
     ledger::{Ledger, Slot},
 };
 use crate::domain::{
@@ -36,6 +36,7 @@ pub async fn accept(app: &App, id: i64) -> Result<()> {
         return Err(Error::Conflict(format!("incident {id} {why}; ack stops its reminders")));
     }
     let last_run = ledger.tx.runs(&subject, &Default::default(), &Window::first(1)).await?.items.pop();
+    learning::accept(&mut ledger, slot).await?;
     let now = ledger.now;
     let change = ledger[slot].accept(last_run.and_then(|run| run.succeeded.or(run.total)), now);
     ledger.note(slot, change);

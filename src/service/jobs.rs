@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use reqwest::Method;
 
-use super::{App, Result, chores, digest, ledger::Ledger, n8n};
+use super::{App, Result, chores, digest, learning, ledger::Ledger, n8n};
 use crate::{
     config::{Check, Config, Heartbeat, Instance},
     domain::{
@@ -131,6 +131,7 @@ fn next_time(schedule: &Schedule, was_due: Option<Time>, now: Time) -> Option<Ti
 async fn record_check(ledger: &mut Ledger<'_>, check: &Name, Reading { value, verdict }: Reading) -> Result<()> {
     let Some(subject) = ledger.tx.subject(Type::Check, check.slug()).await? else { return Ok(()) };
     let (now, slot) = (ledger.now, ledger.admit(subject));
+    let verdict = learning::judge_age(ledger, slot, &value, verdict);
     let subject = &mut ledger[slot];
     let mut bad_streak = subject.state.check.bad_streak;
     let verdict = verdict.tolerating(subject.rules.tolerate, &mut bad_streak, subject.state.incident.is_some());

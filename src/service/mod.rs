@@ -12,6 +12,7 @@ pub mod health;
 pub mod incidents;
 pub mod jobs;
 pub mod keys;
+mod learning;
 pub mod ledger;
 pub mod letters;
 mod n8n;

@@ -239,6 +239,8 @@ impl<'a, 'p> Group<'a, 'p> {
             return Ok(self.ledger.tx.hold_report(subject_id, &judged).await?);
         }
         let (new, verdict) = end_run(&mut self.ledger, slot, report, outcome).await?;
+        let config = self.ledger.config.clone();
+        let verdict = self.ledger[slot].learn_from_ping(&new.run, verdict, config.calendar());
         if let Some(rid) = &report.rid {
             self.ended.insert((subject_id, rid.clone()), new.run.clone());
         } else if new.run.duration_ms.is_none() {

@@ -174,9 +174,10 @@ async fn excuse(ledger: &mut Ledger<'_>, gap: Gap) -> Result<()> {
     tracing::warn!("could not record {}", gap.describe(config.zone()));
     ledger.tx.extend_waits(gap).await?;
     change_all(ledger, |subject| {
-        let before = subject.state.monitor.clone();
+        let before = subject.state.clone();
+        subject.excuse_silence(gap, config.calendar());
         excused.extend(subject.excuse(gap).then(|| subject.name.clone()));
-        subject.state.monitor != before
+        subject.state != before
     })
     .await?;
     if !excused.is_empty() {

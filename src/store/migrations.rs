@@ -21,6 +21,7 @@ const MIGRATIONS: &[&[Step]] = &[
     &[Step::Sql(include_str!("../../migrations/0003_letters.sql"))],
     &[Step::Sql(include_str!("../../migrations/0004_names.sql")), Step::Rust(|tx| Box::pin(names::mask_scopes(tx)))],
     &[Step::Sql(include_str!("../../migrations/0005_executions.sql"))],
+    &[Step::Sql(include_str!("../../migrations/0006_learning.sql"))],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {

@@ -18,6 +18,7 @@ pub mod glance;
 pub mod incidents;
 pub mod jobs;
 pub mod keys;
+pub mod learning;
 pub mod letters;
 mod migrations;
 pub mod n8n;

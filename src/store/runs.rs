@@ -148,11 +148,11 @@ impl Tx {
         self.execute_over(drop_old, args![LOGGED_RUNS], rows).await
     }
 
-    /// Forgets a monitor's logs and daily figures. Its runs are left to be pruned, without the ids by which a later
+    /// Forgets a monitor's logs, daily figures and what was learned. Its runs are left to be pruned, without the ids by which a later
     /// monitor of that name would take its own runs for repeats.
     pub async fn forget_history(&mut self, subject_id: i64) -> Result<()> {
         self.execute("UPDATE run SET rid = NULL WHERE subject_id = $1 AND rid IS NOT NULL", args![subject_id]).await?;
-        for table in ["run_log", "daily"] {
+        for table in ["run_log", "daily", "learned"] {
             self.execute(&format!("DELETE FROM {table} WHERE subject_id = $1"), args![subject_id]).await?;
         }
         Ok(())

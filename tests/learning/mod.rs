@@ -1,5 +1,8 @@
 //! Learning what is usual: the rules by themselves, a simulated year, and the agent with pings, checks and n8n.
 
+mod holidays;
+mod pings;
 mod rhythm;
 mod streams;
+mod workflows;
 mod year;

@@ -172,7 +172,8 @@ async fn an_idle_watch_reads_little() {
     }
     let mut world = World::start(Sqlite, &n8n.config("").replace("every = '1m'", "")).await;
     assert_has!(world.told(&["prod is connected: watching 500 workflows"]).await, "and 480 more");
-    world.pass("30s").await;
+    // By then learning has read its sample of the history.
+    world.pass("150s").await;
     let before = n8n.requests(0).len();
     world.pass("2m").await;
     let seen = n8n.server.seen().split_off(before);
@@ -182,7 +183,6 @@ async fn an_idle_watch_reads_little() {
     assert_eq!(count("status=running", 200), 4);
     assert_eq!(count("/executions/601", 404), 4);
     assert_eq!(seen.len(), 25);
-    assert!(n8n.requests(0).iter().all(|request| !request.contains("includeData")));
 }
 
 #[tokio::test]

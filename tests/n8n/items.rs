@@ -86,7 +86,7 @@ async fn a_bounded_sample_finds_swallowed_items_for_the_digest() {
     let nodes =
         sample("n8n/execution-continue-error-output")["workflowData"]["nodes"].as_array().unwrap()[1..].to_vec();
     (0..7).for_each(|index| n8n.publish(&format!("s{index}"), &format!("Leaky {index}"), &nodes));
-    let (mut world, _) = watch(Sqlite, &n8n, "").await;
+    let (mut world, _) = watch(Sqlite, &n8n, "learn = false").await;
     for (ids, reads) in [(10..24, 10), (24..94, 20), (94..96, 22)] {
         ids.for_each(|id| n8n.replay(id, &format!("s{}", id % 7), "continue-error-output", "09:00:10"));
         world.polls(&[]).await;

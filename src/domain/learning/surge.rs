@@ -184,7 +184,9 @@ impl Tokens {
         past.retain(|_, spent| spent.tokens > 0);
         let totals = || past.values().map(|spent| spent.projected());
         if is_ready && past.len() >= FEWEST_DAYS {
-            self.usual = quantile(totals(), 0.5).zip(quantile(totals(), 0.95)).map(|(median, most)| UsualTokens { median, most });
+            self.usual = quantile(totals(), 0.5)
+                .zip(quantile(totals(), 0.95))
+                .map(|(median, most)| UsualTokens { median, most });
         }
     }
 }

@@ -66,4 +66,5 @@ fn with_trouble(alert: Alert, incident: &Incident, zone: &Zone) -> Alert {
         .section("", &trouble.notes)
         .section("", incident.earlier_causes())
         .section("End of the log", &log[log.len().saturating_sub(LOG_LINES)..])
+        .link("View Execution", trouble.execution_url.as_deref())
 }

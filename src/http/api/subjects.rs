@@ -34,6 +34,9 @@ pub struct Monitor {
     pub last_success_at: Option<Time>,
     pub due_at: Option<Time>,
     pub deadline_at: Option<Time>,
+    /// It does not yet have the history that its learned rules need.
+    #[serde(default)]
+    pub learning: bool,
     /// Why it is `unwatched`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -54,7 +57,8 @@ impl From<Subject> for Monitor {
             last_run_at: monitor.last_run_at,
             last_success_at: monitor.last_success_at,
             due_at: monitor.due_at,
-            deadline_at: monitor.deadline_at(&subject.rules),
+            deadline_at: subject.deadline_at(),
+            learning: subject.is_learning(),
             reason: subject.unwatched_because().map(String::from),
             unfinished: subject.unfinished_runs(),
             n8n: subject.rules.n8n.map(|link| *link),
@@ -74,6 +78,9 @@ pub struct Check {
     pub tags: Vec<String>,
     pub value: Value,
     pub checked_at: Option<Time>,
+    /// Only with `max_age = "usual"`: whether it still lacks the history for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learning: Option<bool>,
 }
 
 impl From<Subject> for Check {
@@ -81,6 +88,7 @@ impl From<Subject> for Check {
         Check {
             status: subject.status().into(),
             schedule: subject.rules.expiry.map_or_else(|| subject.rules.schedule.to_string(), |_| "credential".into()),
+            learning: subject.learns().then(|| subject.is_learning()),
             name: subject.name,
             slug: subject.slug,
             tags: subject.rules.tags,

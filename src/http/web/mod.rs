@@ -25,6 +25,7 @@ mod selection;
 mod session;
 mod silences;
 mod subject;
+mod usual;
 mod visit;
 
 use std::sync::Arc;

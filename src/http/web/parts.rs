@@ -5,6 +5,7 @@ use std::fmt::Display;
 use maud::{Markup, html};
 
 use super::visit::Visit;
+pub use crate::domain::learning::figures::with_commas as number;
 use crate::domain::{
     alert::web_url,
     incident::Kind,
@@ -26,11 +27,6 @@ pub fn tone(status: &str) -> &'static str {
 pub fn badge(status: impl Display) -> Markup {
     let status = status.to_string();
     html! { span.badge.(tone(&status)) { (status) } }
-}
-
-/// With its thousands apart.
-pub fn number(n: i64) -> String {
-    if n < 1000 { n.to_string() } else { format!("{},{:03}", number(n / 1000), n % 1000) }
 }
 
 /// Users' text, short enough for a list.

@@ -9,7 +9,7 @@ use super::{
     filters::Filtered,
     incidents, letters,
     parts::{badge, fact, heading, line, outside},
-    pinging, runs, silences,
+    pinging, runs, silences, usual,
     visit::{Visit, address},
 };
 use crate::{
@@ -111,6 +111,7 @@ pub async fn show(
             @let days = db.daily_outcomes(&subject, visit.now - Span::days(charts::CHART_DAYS - 1)).await?;
             (charts::all(&visit, &recent, &days))
         }
+        (usual::section(&visit, &mut db, &subject).await?)
         (latest(&visit, &mut db, &subject).await?)
         @if subject.state.runs.count > 0 {
             (runs::list(&visit, &mut db, &subject, &runs, window).await?)
@@ -135,7 +136,7 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
             (fact(value_name(visit, subject), value(visit, subject)))
             (fact("Checked", visit.when(check.checked_at)))
             (fact("Due", visit.when(due_at(subject))))
-            (fact("Deadline", visit.when(monitor.deadline_at(&subject.rules))))
+            (fact("Deadline", visit.when(subject.deadline_at())))
             @if let Some(runs) = subject.unfinished_runs() {
                 (fact("Unfinished runs", format!("{} queued, {} running, {} waiting", runs.queued, runs.running, runs.waiting)))
                 (fact("Oldest unfinished", visit.when(runs.oldest_at)))

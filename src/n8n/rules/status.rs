@@ -21,9 +21,12 @@ pub struct Judgement {
     pub newly_unwatched: Option<&'static str>,
 }
 
-/// Since when a run has been expected, if the monitor is called late in this poll unless one is found.
+/// Since when a run has been expected, if the monitor is called late or quiet in this poll unless one is found.
 /// The poll then reads the workflows again, and searches for a run that no list shows.
 pub fn about_to_be_late(watch: &Watch, monitor: &Subject) -> Option<Time> {
+    if let Some(last_run_at) = monitor.about_to_be_quiet(watch.now) {
+        return Some(last_run_at);
+    }
     let is_known = monitor.unwatched_because().is_some() || monitor.trigger_is_at_fault();
     let due =
         monitor.state.monitor.due_at.filter(|_| !is_known && monitor.missed(watch.now, watch.alert_zone).is_some())?;

@@ -183,6 +183,7 @@ impl<'a> Ledger<'a> {
     /// Opens, updates or resolves the subject's incident.
     pub async fn judge(&mut self, slot: Slot, verdict: Verdict) -> Result<()> {
         let (now, subject) = (self.now, &mut self.entries[slot.0].subject);
+        let verdict = subject.weigh(verdict, now, self.config.calendar());
         if matches!(verdict, Verdict::Well(_))
             && subject.state.incident.is_some()
             && !subject.rules.depends_on.is_empty()

@@ -55,7 +55,7 @@ impl Poll<'_> {
     }
 
     fn declaration(&self, workflow: &Workflow) -> Declaration {
-        self.watch(workflow).declaration(&self.instance.name, &self.instance.api)
+        self.with_learning(workflow, self.watch(workflow).declaration(&self.instance.name, &self.instance.api))
     }
 
     /// The first slot that each workflow has missed for certain, by the workflow's id.
@@ -146,6 +146,7 @@ impl Poll<'_> {
         history: &History,
         missed: &HashMap<String, Time>,
     ) -> Result<()> {
+        self.learn_from_history(ledger, history).await?;
         let mut lines = Vec::new();
         let mut failing = Vec::new();
         let mut unwatched = Vec::new();
@@ -161,7 +162,9 @@ impl Poll<'_> {
                     lines.push(format!("{name}: invalid schedule"))
                 }
                 (None, Some(_)) => lines.push(format!("{name}: no enabled trigger")),
-                (None, None) => lines.push(format!("{name}: {}", monitor.rules.schedule.describe())),
+                (None, None) => {
+                    lines.push(format!("{name}: {}{}", monitor.rules.schedule.describe(), self.how_judged(monitor)))
+                }
             }
             if let Some(trouble) = failed {
                 failing.push(format!("{name}: {}", trouble.seen));
@@ -170,6 +173,7 @@ impl Poll<'_> {
         }
         let mut summary =
             self.notice(&format!("is connected: watching {}", text::plural(self.monitors.len(), "workflow")));
+        summary = summary.field("Judged", self.tally_of_judged(ledger));
         for (heading, mut lines) in [("", lines), ("Already failing", failing), ("Unwatched", unwatched)] {
             let count = lines.len();
             lines.sort();

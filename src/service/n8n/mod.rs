@@ -4,6 +4,7 @@
 mod discovery;
 mod fetching;
 mod judging;
+mod learning;
 mod letters;
 mod reports;
 mod runs;
@@ -25,6 +26,7 @@ use crate::{
         check::Value,
         error::Failure,
         incident::{Kind, Trouble, Verdict},
+        learning::sampling::Fetched,
         subject::{Origin, Subject},
         text,
         time::Time,
@@ -85,6 +87,8 @@ struct Poll<'a> {
     monitors: HashMap<String, Subject>,
     /// Whether it has taken an execution.
     made_progress: bool,
+    /// The green runs whose data it has read, for learning.
+    fetched: Fetched,
 }
 
 /// Polls, and gives what that shows of the instance itself.
@@ -108,6 +112,7 @@ pub async fn poll(app: &App, config: &Config, instance: &Instance) -> Result<Rea
         tunings: HashMap::new(),
         monitors: HashMap::new(),
         made_progress: false,
+        fetched: Fetched::new(),
     };
     let fault = match poll.run(&mut cache).await {
         Ok(verdict) => return Ok(Reading { value: active_count(&poll.workflows), verdict }),
@@ -133,6 +138,7 @@ impl Poll<'_> {
         self.discover(history.as_ref(), &snapshot).await?;
         self.take_runs(&snapshot.ended, cache).await?;
         let verdict = self.finish(&snapshot).await?;
+        self.learn().await?;
         super::recovery::after_poll(self.app, self.config, self.instance).await?;
         Ok(verdict)
     }

@@ -115,6 +115,7 @@ impl Poll<'_> {
         if self.may_be_a_new_version(execution, &data) && self.read_workflows(cache).await? {
             self.discover_again().await?;
         }
+        self.keep_outline(execution, &data);
         let source = Source {
             execution,
             workflow: self.workflows.get(&execution.workflow_id),

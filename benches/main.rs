@@ -13,6 +13,7 @@ mod late;
 mod measure;
 mod n8n;
 mod pings;
+mod recovery;
 mod wide;
 
 use support::database::Backend;
@@ -34,6 +35,9 @@ async fn main() {
     }
     if wanted("n8n") {
         n8n::run(&backends).await;
+    }
+    if wanted("recovery") {
+        recovery::run(&backends).await;
     }
     if wanted("wide") {
         wide::run(&backends).await;

@@ -38,7 +38,7 @@ async fn the_demo_leaves_nothing_behind() {
 
 #[tokio::test]
 #[ignore = "takes half a minute"]
-async fn the_demo_shows_five_troubles_and_its_letter_can_be_mended() {
+async fn the_demo_shows_six_troubles_and_its_letters_can_be_mended() {
     let folder = TempDir::new().unwrap();
     let (demo, visitor) = demo(&folder).await;
     for incident in ["CRM sync has a wrong count", "Price feed is stale", "Database backup is late"] {
@@ -47,6 +47,11 @@ async fn the_demo_shows_five_troubles_and_its_letter_can_be_mended() {
     }
     assert_has!(demo.log(), "API key has been revoked", "Letter 1, item 1042");
     assert_has!(visitor.page("errors").await, "Newsletter");
+    demo.logs("3 dead letters still waiting").await;
+    assert_has!(visitor.page("errors/2").await, "3 failed, 0 recovered, 3 waiting", "Retry all");
+    assert_has!(visitor.post("dead-letters", &[("action", "replay"), ("id", "2,3")]).await.text, "Done: 2 resolved");
+    visitor.submit("dead-letters/4", &[("then", "start")]).await;
+    assert_has!(visitor.page("errors/2").await, "3 failed, 3 recovered, 0 waiting");
     for (email, outcome) in [("customer.example.com", ">waiting<"), ("customer@example.com", ">resolved<")] {
         visitor
             .submit("dead-letters/1", &[("payload", &format!(r#"{{"email": "{email}"}}"#)), ("then", "replay")])

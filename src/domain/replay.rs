@@ -12,7 +12,7 @@ use super::{
     error::Cause,
     fingerprint,
     json::Json,
-    letter::{Letter, Status},
+    letter::{Letter, ReplayFrom, Status},
     pattern,
     secret::Secret,
     time::{Span, Time},
@@ -212,6 +212,8 @@ impl Letter {
     pub fn is_due_automatically(&self, pacing: &Pacing) -> bool {
         pacing.auto.contains(&self.last_class.unwrap_or(self.class))
             && !self.overtaken
+            // Only a person can accept that nodes run a second time.
+            && self.execution.as_ref().is_none_or(|execution| execution.hindrance(ReplayFrom::Node).is_none())
             && self.auto_attempts < pacing.max_attempts
     }
 

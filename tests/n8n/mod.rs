@@ -8,6 +8,7 @@ mod items;
 mod lab;
 mod outages;
 mod real;
+mod recovery;
 mod rules;
 mod schedules;
 mod shipped;

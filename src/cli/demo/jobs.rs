@@ -11,11 +11,13 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
+use super::n8n::N8n;
 use crate::cli::agent::Agent;
 
 // The second at which each thing goes wrong.
 const ERROR: u64 = 5;
 const DEAD_LETTER: u64 = 10;
+const CARRIER_IS_DOWN: std::ops::Range<u64> = 12..21;
 const FEED_STOPS: u64 = 10;
 const NO_ITEMS: std::ops::Range<u64> = 16..70;
 const BACKUP_STOPS: u64 = 15;
@@ -23,6 +25,7 @@ const BACKUP_STOPS: u64 = 15;
 pub struct Jobs {
     pub agent: Agent,
     pub feed: PathBuf,
+    pub n8n: N8n,
 }
 
 pub fn write_feed(path: &Path) -> std::io::Result<()> {
@@ -64,6 +67,12 @@ impl Jobs {
         }
         if second.is_multiple_of(3) && second <= BACKUP_STOPS {
             self.job("Database backup", 42, "tables").await?;
+        }
+        // The stand-in keeps every execution, so the orders stop after a while.
+        if second.is_multiple_of(3) && second < 300 {
+            let mut n8n = self.n8n.lock();
+            n8n.carrier_is_down = CARRIER_IS_DOWN.contains(&second);
+            n8n.take_order(json!({}), json!({"id": 2000 + second, "sku": "A-1", "quantity": 1}));
         }
         match second {
             ERROR => {

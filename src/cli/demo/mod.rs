@@ -1,6 +1,7 @@
 //! `flowwatch demo`: the real agent on a temporary database, watching jobs that go wrong one after another.
 
 mod jobs;
+mod n8n;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -11,7 +12,7 @@ use tokio::{
     sync::oneshot,
 };
 
-use self::jobs::Jobs;
+use self::{jobs::Jobs, n8n::N8n};
 use super::{Context, agent::Agent};
 use crate::{
     clock::Clock,
@@ -44,15 +45,18 @@ pub async fn run(args: Args) -> Result<()> {
     let (ready, server) = oneshot::channel();
     let agent =
         daemon::run(&place, |app, listen| drop(ready.send(Server { listen, ..app.config().access.server.clone() })));
+    let n8n = N8n::default();
+    let services = jobs::shop().merge(n8n.router());
     let jobs = async {
         let server = server.await?;
         let (url, token) = (server.local_url(), server.admin_token.context("the demo has no token")?);
         say!("\nDashboard: {url}/\nAdmin token: {}\n", token.reveal());
-        say!("Five things go wrong in the next half minute, and their alerts appear here.");
+        say!("Six things go wrong in the next half minute, and their alerts appear here.");
+        say!("Once Fulfilment has recovered, open its error and press Retry all to ship the orders that it lost.");
         say!("Ctrl-C ends the demo and deletes its data.\n");
         let environment = [("FLOWWATCH_URL".into(), url), ("FLOWWATCH_TOKEN".into(), token.reveal().into())].into();
         let agent = Agent::find(&Context { place: Place { file: None, environment }, json: false })?;
-        Jobs { agent, feed }.run().await
+        Jobs { agent, feed, n8n }.run().await
     };
     // To the agent this signal means "reload", but a demo should end with its terminal.
     let mut hangup = signal(SignalKind::hangup())?;
@@ -61,6 +65,6 @@ pub async fn run(args: Args) -> Result<()> {
         _ = hangup.recv() => Ok(()),
         ended = agent => ended,
         ended = jobs => ended,
-        () = http::server::serve(shop, jobs::shop(), std::future::pending()) => Ok(()),
+        () = http::server::serve(shop, services, std::future::pending()) => Ok(()),
     }
 }

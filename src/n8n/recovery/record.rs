@@ -110,7 +110,11 @@ impl<'a> Record<'a> {
     pub(super) fn nodes_in_order(&self) -> Vec<&str> {
         let number = |pass: &Json, name| word(pass.get(name)).and_then(|number| number.parse::<i64>().ok());
         let mut nodes: Vec<_> = self.passes.iter().filter_map(|(name, passes)| Some((name, passes.first()?))).collect();
-        nodes.sort_by_cached_key(|(_, pass)| (number(pass, "executionIndex"), number(pass, "startTime")));
+        // The passes that n8n makes up after a crash all have one index, and times in whole seconds.
+        let trigger = word(self.at(&["data", "executionData", "runtimeData", "triggerNode", "name"]));
+        nodes.sort_by_cached_key(|(name, pass)| {
+            (number(pass, "executionIndex"), number(pass, "startTime"), Some(*name) != trigger.as_ref())
+        });
         nodes.into_iter().map(|(name, _)| name.as_str()).collect()
     }
 

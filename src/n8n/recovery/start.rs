@@ -104,7 +104,8 @@ impl<'a> Record<'a> {
         // Until a run's data is first saved, and so after a crash, the trigger's items are only on the stack.
         let unstarted = self.stack().into_iter().next().filter(|next| next.get("source").is_none());
         let unstarted_name = unstarted.and_then(|next| at(next, &["node", "name"])).map(|name| name.text().into());
-        let name: String = self.nodes_in_order().first().map(|name| (*name).into()).or(unstarted_name.clone())?;
+        let name: String =
+            unstarted_name.clone().or_else(|| self.nodes_in_order().first().map(|name| (*name).into()))?;
         let is_made_up =
             |(_, items): &(usize, Vec<Json>)| at(items[0], &["json", "isArtificialRecoveredEventItem"]).is_some();
         let given = self.passes.get(&name).and_then(|passes| first_items(*passes.first()?));

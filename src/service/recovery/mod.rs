@@ -47,6 +47,10 @@ impl From<store::Error> for Halt {
     }
 }
 
+fn instance_of<'a>(config: &'a Config, execution: &Execution) -> Option<&'a Instance> {
+    config.n8n.iter().find(|instance| instance.name.slug() == execution.instance)
+}
+
 /// The instance that would replay a letter, or why none would. This asks nothing of n8n.
 pub(super) fn instance_for<'a>(
     config: &'a Config,
@@ -55,7 +59,7 @@ pub(super) fn instance_for<'a>(
     from: ReplayFrom,
 ) -> std::result::Result<&'a Instance, String> {
     letter.must_be_waiting()?;
-    let instance = config.n8n.iter().find(|instance| instance.name.slug() == execution.instance);
+    let instance = instance_of(config, execution);
     let instance = instance.ok_or_else(|| format!("no [[n8n]] is named {} any longer", execution.instance))?;
     if instance.read_only {
         return Err(format!("{} has read_only = true; remove that, or retry it in n8n's editor", instance.name));
@@ -63,10 +67,9 @@ pub(super) fn instance_for<'a>(
     execution.hindrance(from).map_or(Ok(instance), Err)
 }
 
-/// How a letter is replayed with nobody asking, if it may be. Its sender may be about to send it again, and only a
-/// person can accept that nodes run a second time.
+/// How a letter is replayed with nobody asking, if it may be. It may not where its sender may send it again.
 pub(super) fn automatic_pacing(config: &Config, slug: &str, letter: &Letter, execution: &Execution) -> Option<Pacing> {
-    let instance = instance_for(config, letter, execution, ReplayFrom::Node).ok()?;
+    let instance = instance_of(config, execution).filter(|instance| !instance.read_only)?;
     (execution.repeats != Repeats::BySender).then(|| instance.recovery_for(slug, letter).pacing())
 }
 

@@ -26,7 +26,11 @@ async fn a_requests_headers_are_never_stored_and_its_body_only_in_a_letter() {
         let (orders, mut world) = Orders::start(Sqlite, hook(json!({})), config).await;
         orders.run("webhook", request(json!({"customer": "Ada Example"})));
         world.polls(&[FAILED]).await;
-        assert_eq!([is_stored(&world, "Ada Example"), is_stored(&world, "senders-own")], [keeps_body, false], "{config}");
+        assert_eq!(
+            [is_stored(&world, "Ada Example"), is_stored(&world, "senders-own")],
+            [keeps_body, false],
+            "{config}"
+        );
     }
 }
 
@@ -66,7 +70,7 @@ async fn failures_from_before_the_first_poll_get_no_letter_and_an_export_adds_no
 on_both! {
     async fn a_schedule_has_one_letter_for_its_latest_failure_until_a_later_run_is_good(backend) {
         let (orders, mut world) = Orders::start(backend, cron("0 0 1 1 *"), "").await;
-        (0..30).for_each(|_| drop(orders.run("trigger", json!({}))));
+        (0..30).for_each(|_| _ = orders.run("trigger", json!({})));
         world.polls(&[FAILED]).await;
         let letter = world.get("dead-letters/1").await;
         assert_eq!(json!([letter["execution"]["id"], letter["history"].as_array().unwrap().len()]), json!(["30", 3]));

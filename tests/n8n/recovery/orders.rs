@@ -47,10 +47,12 @@ impl Orders {
     /// Shipping is down.
     pub async fn start(backend: Backend, trigger: Value, config: &str) -> (Orders, World) {
         let n8n = N8n::start().await;
-        let nodes: Vec<_> = [trigger].into_iter().chain(STEPS.map(|step| node(step, "httpRequest", json!({})))).collect();
+        let nodes: Vec<_> =
+            [trigger].into_iter().chain(STEPS.map(|step| node(step, "httpRequest", json!({})))).collect();
         n8n.publish("w1", "Orders", &nodes);
         let (world, _) = watch(backend, &n8n, config).await;
-        let shop = Arc::new(Mutex::new(Shop { clock: world.clock.clone(), down: "Ship", done: Vec::new(), answer: None }));
+        let shop =
+            Arc::new(Mutex::new(Shop { clock: world.clock.clone(), down: "Ship", done: Vec::new(), answer: None }));
         let shared = shop.clone();
         n8n.data().on_write = Some(Box::new(move |data, seen| shared.lock().unwrap().write(data, seen)));
         (Orders { n8n, shop }, world)
@@ -59,7 +61,7 @@ impl Orders {
     /// With this many webhook orders, numbered from 1, that have failed and been told of.
     pub async fn failed(backend: Backend, count: u64, config: &str) -> (Orders, World) {
         let (orders, mut world) = Orders::start(backend, hook(json!({})), config).await;
-        (1..=count).for_each(|id| drop(orders.order(id)));
+        (1..=count).for_each(|id| _ = orders.order(id));
         world.polls(&[super::FAILED]).await;
         (orders, world)
     }
@@ -107,8 +109,13 @@ impl Shop {
                 Answer::new(200, &data.executions[&id])
             }
             None => {
-                let headers: Value = seen.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
-                self.start(data, "webhook", json!({"headers": headers, "params": {}, "query": {}, "body": seen.json()}));
+                let headers: Value =
+                    seen.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
+                self.start(
+                    data,
+                    "webhook",
+                    json!({"headers": headers, "params": {}, "query": {}, "body": seen.json()}),
+                );
                 Answer::new(200, json!({"message": "Workflow was started"}))
             }
         };

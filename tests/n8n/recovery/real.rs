@@ -61,7 +61,8 @@ impl Stage {
     fn step(&self, name: &str, path: &str, order: &str) -> Value {
         let url = format!("{}{path}", self.setup.target.url);
         let body = format!("={{{{ {order} }}}}");
-        let parameters = json!({"method": "POST", "url": url, "sendBody": true, "specifyBody": "json", "jsonBody": body});
+        let parameters =
+            json!({"method": "POST", "url": url, "sendBody": true, "specifyBody": "json", "jsonBody": body});
         versioned(name, "httpRequest", 4.2, parameters)
     }
 
@@ -139,7 +140,8 @@ async fn an_outage_is_made_up(stage: &Stage, workflow: &str) {
     stage.set_down("");
     stage.order("orders", 11).await;
     let alerts = eventually("the recovery", async || {
-        Some(stage.agent.list("alerts?subject=orders").await).filter(|all| all.iter().any(|it| it["event"] == "resolved"))
+        Some(stage.agent.list("alerts?subject=orders").await)
+            .filter(|all| all.iter().any(|it| it["event"] == "resolved"))
     })
     .await;
     assert_eq!(alerts.iter().map(|alert| &alert["title"]).collect::<Vec<_>>(), [super::RECOVERED, super::FAILED]);

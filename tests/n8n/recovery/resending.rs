@@ -51,7 +51,8 @@ fn with(part: &str, value: Value) -> Value {
 #[tokio::test]
 async fn the_request_goes_to_the_same_path_and_query_at_webhook_url() {
     let config = "webhook_url = '${TARGET}/hooks/'\nheaders.X-Proxy = 'let-me-in'";
-    let (orders, mut world) = Orders::start(Sqlite, hook(json!({"path": "shops/:shop", "httpMethod": "PUT"})), config).await;
+    let (orders, mut world) =
+        Orders::start(Sqlite, hook(json!({"path": "shops/:shop", "httpMethod": "PUT"})), config).await;
     let mut item = with("params", json!({"shop": "a b?"}));
     item["query"] = json!({"tag": ["x", "y"], "token": "in-the-query"});
     item["body"] = "plain text".into();
@@ -62,7 +63,10 @@ async fn the_request_goes_to_the_same_path_and_query_at_webhook_url() {
     assert_has!(replay(&world, 2, FROM_START).await.text, "409", "could lead out");
     let [sent] = &world.setup.target.seen()[..] else { panic!("not one request") };
     assert_eq!(sent.path, "/hooks/webhook/hook-id/shops/a%20b%3F?tag=x&tag=y&token=in-the-query");
-    assert_eq!([sent.method.as_str(), &sent.body, sent.header("content-type"), sent.header("x-proxy")], ["PUT", "plain text", "text/plain", ""]);
+    assert_eq!(
+        [sent.method.as_str(), &sent.body, sent.header("content-type"), sent.header("x-proxy")],
+        ["PUT", "plain text", "text/plain", ""]
+    );
 }
 
 #[tokio::test]

@@ -51,7 +51,7 @@ fn modules_import_only_from_those_listed_before_them() {
 
 #[test]
 fn the_rules_do_no_io_and_read_no_clock() {
-    let forbidden = Regex::new(r"async fn|\.await|tokio::|std::(fs|net|env)|::now\(\)|reqwest|tracing::").unwrap();
+    let forbidden = Regex::new(r"async fn|\.await\b|tokio::|std::(fs|net|env)|::now\(\)|reqwest|tracing::").unwrap();
     for (path, source) in sources("domain").into_iter().chain(sources("n8n/rules")) {
         assert_eq!(forbidden.find(&source).map(|found| found.as_str()), None, "in {path}");
     }

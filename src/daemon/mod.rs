@@ -28,7 +28,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Runs the agent until SIGTERM or SIGINT. `on_ready` is called once it answers.
 pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) -> anyhow::Result<()> {
-    let (hangup, mut terminate, mut interrupt) =
+    let (mut hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A limit on file size must fail the write, as a full disk does, and not end the process.
     let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
@@ -46,19 +46,21 @@ pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) ->
     };
     let (address, (stop_serving, stopped)) = (listener.local_addr()?, oneshot::channel::<()>());
     let (ask_to_reload, reload_requests) = mpsc::channel(1);
-    let router = http::api::agent::router(&app, ask_to_reload).merge(http::router(app.clone()));
+    let router = http::api::agent::router(&app, ask_to_reload.clone()).merge(http::router(app.clone()));
     let server = tokio::spawn(http::server::serve(listener, router, async { drop(stopped.await) }));
     let mut workers = worker::start(&app).await?;
     let mut systemd = systemd::Notifier::ready();
     on_ready(&app, address);
 
-    let reloads = tokio::spawn(reload::on_request(app.clone(), place.clone(), hangup, reload_requests));
+    let reloads = tokio::spawn(reload::on_request(app.clone(), place.clone(), reload_requests));
     let mut ticks = interval(SECOND);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             () = &mut stop => break,
             ended = workers.join_next() => bail!("a worker ended: {ended:?}"),
+            // Nobody waits for the outcome. If the queue is full, a reload is about to start anyway.
+            _ = hangup.recv() => drop(ask_to_reload.try_send(oneshot::channel().0)),
             _ = ticks.tick() => {
                 app.health.tick();
                 let status = app.health.status();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::{signal::unix::Signal, sync::mpsc};
+use tokio::sync::mpsc;
 
 use super::systemd;
 use crate::{
@@ -14,24 +14,12 @@ use crate::{
 };
 
 /// Reloads, one at a time, for as long as the agent runs.
-pub async fn on_request(
-    app: Arc<App>,
-    mut place: Place,
-    mut hangup: Signal,
-    mut requests: mpsc::Receiver<ReloadRequest>,
-) {
-    loop {
-        let request = tokio::select! {
-            Some(()) = hangup.recv() => None,
-            Some(request) = requests.recv() => Some(request),
-            else => return,
-        };
+pub async fn on_request(app: Arc<App>, mut place: Place, mut requests: mpsc::Receiver<ReloadRequest>) {
+    while let Some(request) = requests.recv().await {
         systemd::reloading();
         let outcome = reload(&app, &mut place).await;
         systemd::Notifier::ready();
-        if let Some(request) = request {
-            request.send(outcome).ok();
-        }
+        request.send(outcome).ok();
     }
 }
 

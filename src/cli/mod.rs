@@ -5,6 +5,7 @@ mod output;
 
 mod ack;
 mod agent;
+mod backtest;
 mod backup;
 mod check;
 mod demo;
@@ -99,6 +100,9 @@ enum Command {
     /// Look at n8n, with no running agent
     #[command(subcommand, after_help = "Example:\n  flowwatch n8n audit")]
     N8n(n8n::Command),
+    /// Show what the learned rhythm would have said of a history of runs, with no running agent
+    #[command(after_help = "Example:\n  flowwatch backtest orders.csv --timezone Europe/Berlin")]
+    Backtest(backtest::Args),
     /// Copy the SQLite database, even while the agent runs
     #[command(after_help = "Example:\n  flowwatch backup /srv/backups/flowwatch-$(date +%F).db")]
     Backup(backup::Args),
@@ -163,6 +167,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
         Command::Ack(args) => ack::run(&context, args).await?,
         Command::Accept(args) => ack::accept(&context, args).await?,
         Command::N8n(command) => return n8n::run(&context, command).await,
+        Command::Backtest(args) => backtest::run(&context, args)?,
         Command::Backup(args) => backup::run(&context, args).await?,
         Command::Demo(args) => demo::run(args).await?,
         Command::Completions { shell } => {

@@ -11,7 +11,7 @@ use crate::domain::{
 pub struct Dates {
     /// The zone of a CSV file's times that name none
     #[arg(long, default_value = "UTC", value_name = "ZONE")]
-    timezone: Zone,
+    pub timezone: Zone,
     /// Read 01/02/2027 as 1 February
     #[arg(long, conflicts_with = "month_first")]
     day_first: bool,

@@ -1,6 +1,6 @@
 //! `flowwatch dlq`.
 
-mod dates;
+pub(super) mod dates;
 mod edit;
 mod export;
 mod import;

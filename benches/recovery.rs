@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     measure::{heading, memory, ms},
-    support::{database::Backend, eventually, n8n::N8n, process::Process, setup::Setup},
+    support::{database::Backend, n8n::N8n, process::Process, setup::Setup},
 };
 
 /// Lists failed runs of the workflow, each with an order of 1 kB.
@@ -20,6 +20,10 @@ fn fail(n8n: &N8n, count: u64, trigger: &str, mode: &str) {
         execution["startedAt"] = json!(Clock::system().now());
         execution["stoppedAt"] = execution["startedAt"].clone();
         execution["workflowData"]["nodes"][0]["type"] = format!("n8n-nodes-base.{trigger}").into();
+        // The fake holds them all in memory, so they are cut down to what is read.
+        execution["data"]["executionData"] = json!({"nodeExecutionStack": [{"node": {"name": "Ship"}, "source": {}}]});
+        execution["data"]["resultData"]["runData"]["Update contact"] = json!([{"executionIndex": 1, "error": {}}]);
+        execution["data"]["resultData"]["error"] = json!({"message": "Service unavailable", "httpCode": "503"});
         let item = &mut execution["data"]["resultData"]["runData"]["Webhook"][0]["data"]["main"][0][0];
         item["json"]["body"] = json!({"id": id, "lines": "x".repeat(1000)});
     }
@@ -40,13 +44,12 @@ pub async fn run(backends: &[Backend]) {
             fail(&n8n, count, trigger, mode);
             let began = Instant::now();
             let mut slowest = Duration::ZERO;
-            eventually("the last failure", async || {
+            while agent.get("errors").await["items"][0]["count"] != count {
                 let sent = Instant::now();
                 agent.ping("job?every=1h").await;
                 slowest = slowest.max(sent.elapsed());
-                (agent.get("errors").await["items"][0]["count"] == count).then_some(())
-            })
-            .await;
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
             let took = began.elapsed();
             let peak = memory(agent.id(), "VmHWM");
             let letters = agent.list("dead-letters").await.len();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::support::{database::Backend::Sqlite, fake::Answer, world::World};
+use crate::support::{database::Backend::Sqlite, fake::Answer, visitor::Visitor, world::World};
 
 const ORDERS: &str = "[[replay]]\nworkflow = 'orders'\nurl = '${TARGET}/api'\n";
 
@@ -23,6 +23,7 @@ async fn a_failed_replay_keeps_the_cause_so_the_same_filter_finds_the_letter_aga
     let letter = world.get("dead-letters/1").await;
     let causes = ["error", "class", "last_error", "last_class"].map(|name| &letter[name]);
     assert_eq!(causes, ["shop down", "transient", "HTTP 401 who are you", "auth"]);
+    assert_has!(Visitor::admin(&world).await.page("dead-letters/1").await, "Last attempt met", "shop down");
     world.setup.target.always(Answer::new(200, ""));
     assert_has!(world.cli(&bulk).await.err, "7 resolved");
 }

@@ -112,7 +112,10 @@ impl Config {
 
     /// The address of one of flowwatch's pages, if it has a `public_url`.
     pub fn page_url(&self, page: &str) -> Option<String> {
-        self.access.server.public_url.as_ref().map(|base| base.join(page).into())
+        let (path, query) = page.split_once('?').map_or((page, None), |(path, query)| (path, Some(query)));
+        let mut url = self.access.server.public_url.as_ref()?.join(path);
+        url.set_query(query);
+        Some(url.into())
     }
 
     fn build(mut file: File, place: &Place) -> Result<Config, Invalid> {

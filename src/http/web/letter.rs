@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     domain::{
+        error,
         letter::{Entry, Letter, ReplayFrom, Status},
         text,
     },
@@ -70,6 +71,9 @@ fn facts(visit: &Visit, letter: &Letter) -> Markup {
                 (fact("Path", letter.path.as_deref().unwrap_or_default())) (fact("Retries", letter.retry_count))
                 @if let Some(execution) = &letter.execution { (execution::facts(execution)) }
                 (fact("First failed", visit.when(letter.first_failed_at)))
+                @if let Some(last) = &letter.last_error {
+                    (fact("Last attempt met", error::summary(letter.last_node.as_deref().unwrap_or_default(), last)))
+                }
                 (fact("Last tried", visit.when(letter.last_attempted_at)))
                 (fact("Next automatic replay", visit.when(letter.wake_at.filter(|_| letter.status == Status::Waiting))))
             }
@@ -81,7 +85,10 @@ fn payloads(visit: &Visit, letter: &Letter, body: &Body, hindrance: impl Fn(Repl
     let stored = payload::to_send(body);
     let field = visit.field("payload", stored);
     let is_typed = field.value != stored;
-    let editable = is_typed || (letter.status != Status::Replaying && stored.len() <= MAX_SHOWN);
+    // A correction reaches an execution's workflow only from the start.
+    let could_be_sent = letter.execution.as_ref().is_none_or(|execution| execution.cannot_resend().is_none());
+    let is_of_use = could_be_sent || body.replay_payload.is_some();
+    let editable = is_typed || (is_of_use && letter.status != Status::Replaying && stored.len() <= MAX_SHOWN);
     html! {
         div.card.padded.stack {
             div.pair {
@@ -100,7 +107,7 @@ fn payloads(visit: &Visit, letter: &Letter, body: &Body, hindrance: impl Fn(Repl
                 }
                 div {
                     div.heading {
-                        h2 { label for="correction" { "What a replay sends" } }
+                        h2 { label for="correction" { @if letter.execution.is_some() { "What is sent from the start" } @else { "What a replay sends" } } }
                         @if body.replay_payload.is_some() { span.tag { "corrected" } }
                     }
                     @if stored.len() <= MAX_SHOWN || editable {

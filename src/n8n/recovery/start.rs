@@ -146,7 +146,9 @@ impl<'a> Record<'a> {
 
     fn payload(&self, trigger: &Trigger) -> Option<Payload> {
         let is_redacted = is_set(self.at(&["data", "redactionInfo", "isRedacted"]));
-        if is_redacted || trigger.items.is_empty() || SCHEDULES.contains(&&*trigger.kind()) {
+        // An Error Trigger's item holds the failed node's parameters and its request, with any secret typed into them.
+        let is_error_report = self.word("mode") == "error";
+        if is_redacted || is_error_report || trigger.items.is_empty() || SCHEDULES.contains(&&*trigger.kind()) {
             return None;
         }
         if trigger.kind() == "webhook" {

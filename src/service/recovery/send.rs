@@ -85,13 +85,16 @@ impl Source<'_> {
         restore::check(&mut ledger).await?;
         let mut sent = ledger.tx.letter(letter.id).await?.ok_or_else(|| Error::no_such("letter", letter.id))?;
         sent.must_be_waiting().map_err(|why| replay::conflict(letter.id, &why))?;
-        if sent.retry_count != letter.retry_count || sent.execution != letter.execution {
+        let is_same_payload = sent.replay_hash == letter.replay_hash;
+        let is_as_read =
+            |now: &&mut Execution| now.replays == execution.replays && now.latest.id == execution.latest.id;
+        let Some(stored) = sent.execution.as_mut().filter(is_as_read).filter(|_| is_same_payload) else {
             return Err(replay::conflict(letter.id, "it has just been tried or edited by someone else").into());
-        }
+        };
         let look_at = ledger.now + Sent::LOOK_AFTER;
-        let request =
-            Sent { from, after, correction: sent.replay_hash.clone(), arrived: false, running_as: None, look_at };
-        sent.execution = Some(Execution { sent: Some(request), replays: execution.replays + 1, ..execution.clone() });
+        let correction = letter.replay_hash.clone();
+        stored.sent = Some(Sent { from, after, correction, arrived: false, running_as: None, look_at });
+        stored.replays += 1;
         let sent = replay::mark(ledger, sent, pacing, asker, &call.describe()).await?;
 
         let outcome = self.send(&sent, &execution, call, pacing.timeout).await;

@@ -42,6 +42,7 @@ async fn each_kind_of_trigger_leaves_what_the_manual_says() {
         ("formTrigger", "webhook", json!([[{"text": "Hi"}]])),
         ("gmailTrigger", "trigger", json!([[event]])),
         ("executeWorkflowTrigger", "integrated", json!([[{"text": "Hi"}]])),
+        ("errorTrigger", "error", json!([null])),
         ("chatTrigger", "webhook", json!([])),
         ("mcpTrigger", "webhook", json!([])),
     ];

@@ -1,7 +1,8 @@
 //! The benchmark: `cargo bench`, or `cargo bench -- PART…` for some of its parts. It starts the release
 //! binary, and prints the tables of docs/performance.md. Everything stays on loopback.
 //!
-//! It needs wrk and prometheus-pushgateway. With `FLOWWATCH_TEST_POSTGRES` set, it measures PostgreSQL too.
+//! It needs wrk and prometheus-pushgateway, and `.ci/n8n install`.
+//! With `FLOWWATCH_TEST_POSTGRES` set, it measures PostgreSQL too.
 #![allow(clippy::unwrap_used)]
 
 #[macro_use]
@@ -9,9 +10,14 @@
 #[expect(dead_code, unused_macros, reason = "the tests use the rest")]
 mod support;
 
+#[path = "../tests/n8n/lab.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod lab;
+
 mod late;
 mod measure;
 mod n8n;
+mod n8n_load;
 mod pings;
 mod recovery;
 mod wide;
@@ -38,6 +44,9 @@ async fn main() {
     }
     if wanted("recovery") {
         recovery::run(&backends).await;
+    }
+    if wanted("n8n-load") {
+        n8n_load::run().await;
     }
     if wanted("wide") {
         wide::run(&backends).await;

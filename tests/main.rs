@@ -7,6 +7,7 @@ mod support;
 mod api;
 mod architecture;
 mod attempts;
+mod causes;
 mod channels;
 mod checks;
 mod commands;

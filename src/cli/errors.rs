@@ -77,7 +77,7 @@ fn show(context: &Context, reply: &str) -> Result<()> {
         return Ok(output::json(reply)?);
     }
     let error: Value = parse(reply)?;
-    let names = "id status workflow node message detail class http_status count retry_count first_seen_at last_seen_at url notes";
+    let names = "id status workflow node message detail class swallowed credential http_status count retry_count first_seen_at last_seen_at url notes";
     output::members(&error, &names.split(' ').collect::<Vec<_>>())?;
     say!("");
     let latest = error["occurrences"].as_array().into_iter().flatten().take(10);

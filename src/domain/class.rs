@@ -77,7 +77,7 @@ impl Class {
             Class::Permanent if says(&wordings::REFUSED_CREDENTIAL) => Class::Auth,
             Class::Permanent | Class::Auth => by_status,
             // These name columns and variables, which may be called anything.
-            Class::Unknown if says(&wordings::PERMANENT) && !says(&wordings::REFUSED_CREDENTIAL) => Class::Permanent,
+            Class::Unknown if says(&wordings::PERMANENT) => Class::Permanent,
             Class::Unknown if says(&wordings::TRANSIENT) && !says(&wordings::ABOUT_A_SETTING) => Class::Transient,
             Class::Unknown if says(&wordings::REFUSED_CREDENTIAL) || says(&wordings::AUTH) => Class::Auth,
             Class::Unknown => Class::Unknown,

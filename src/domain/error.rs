@@ -45,17 +45,31 @@ impl Cause {
         Cause { node: masker.head(node, 200), message, detail, http_status, class }
     }
 
+    /// What tells it from other failures of its node. Beside a stock sentence, only the description does.
+    fn telling_text(&self) -> String {
+        match fingerprint::is_stock_sentence(&self.message) && !self.detail.is_empty() {
+            true => format!("{}\n{}", self.message, text::cut(&self.detail, 300)),
+            false => self.message.clone(),
+        }
+    }
+
+    /// The same for failures with one message and description, in whatever workflow and node.
+    pub fn wording(&self) -> String {
+        fingerprint::of_message("", self.http_status, &format!("{}\n{}", self.message, self.detail))
+    }
+
     fn fingerprint_with(&self, message: &str) -> String {
         fingerprint::of_message(&format!("{}\n{}", self.class, self.node), self.http_status, message)
     }
 
     pub fn fingerprint(&self) -> String {
-        self.fingerprint_with(&self.message)
+        self.fingerprint_with(&self.telling_text())
     }
 
     /// Those of the errors that it may join, its own first.
     pub fn fingerprints(&self) -> Vec<String> {
-        let others = fingerprint::doubts(&self.message).map(|message| self.fingerprint_with(&message));
+        let text = self.telling_text();
+        let others = fingerprint::doubts(&text).map(|message| self.fingerprint_with(&message));
         [self.fingerprint()].into_iter().chain(others).collect()
     }
 }
@@ -76,6 +90,32 @@ pub struct Failure {
     pub is_retry: bool,
     pub url: Option<String>,
     pub at: Time,
+    pub context: Context,
+}
+
+/// What n8n shows around a failure, beyond its cause.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Context {
+    /// The one that the failed node used.
+    pub credential: Option<Credential>,
+    /// Set if it happened inside a green run.
+    pub swallowed: Option<Swallowing>,
+    /// A sentence for its alert.
+    pub note: String,
+}
+
+/// A credential in n8n. Its secret is never seen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Credential {
+    pub id: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Swallowing {
+    Told,
+    /// It is counted, and raises no alert.
+    Quiet,
 }
 
 /// A group of like failures.
@@ -94,6 +134,15 @@ pub struct LoggedError {
     pub http_status: Option<i64>,
     pub url: Option<String>,
     pub class: Class,
+    /// It happens inside runs that n8n counts as successes.
+    pub swallowed: bool,
+    /// The name of the credential that the failed node used.
+    pub credential: Option<String>,
+    #[serde(skip)]
+    pub credential_id: Option<String>,
+    /// A sentence for its alert.
+    #[serde(skip)]
+    pub circumstances: String,
     pub count: i64,
     pub retry_count: i64,
     pub status: Status,
@@ -137,6 +186,12 @@ pub struct Occurrence {
 }
 
 impl Failure {
+    /// Those of the errors that it may join, its own first. A swallowed failure never joins one that failed its run.
+    pub fn fingerprints(&self) -> Vec<String> {
+        let mark = if self.context.swallowed.is_some() { "swallowed " } else { "" };
+        self.cause.fingerprints().into_iter().map(|fingerprint| format!("{mark}{fingerprint}")).collect()
+    }
+
     /// Its own, and those that it is linked with.
     pub fn executions(&self) -> impl Iterator<Item = &str> {
         [&self.execution, &self.passes_on, &self.called_by].into_iter().flatten().map(String::as_str)
@@ -183,13 +238,17 @@ impl LoggedError {
             id,
             subject_id,
             workflow: failure.workflow.to_string(),
-            fingerprint: failure.cause.fingerprint(),
+            fingerprint: failure.fingerprints().swap_remove(0),
             node: failure.cause.node.clone(),
             message: String::new(),
             detail: String::new(),
             http_status: None,
             url: None,
             class: failure.cause.class,
+            swallowed: failure.context.swallowed.is_some(),
+            credential: None,
+            credential_id: None,
+            circumstances: String::new(),
             count: 0,
             retry_count: 0,
             status: Status::Failed,
@@ -207,21 +266,39 @@ impl LoggedError {
 
     pub fn count(&mut self, failure: &Failure, now: Time) {
         let quiet_time_passed = |told_at: Time| now >= told_at + self.quiet || now < told_at;
+        let is_told = failure.context.swallowed != Some(Swallowing::Quiet);
         if self.status == Status::Resolved && !self.resolved_itself {
             (self.told_at, self.quiet, self.returned) = (None, Span::ZERO, true);
-        } else if self.untold == 0 && self.told_at.is_some_and(quiet_time_passed) {
+        } else if is_told && self.untold == 0 && self.told_at.is_some_and(quiet_time_passed) {
             // They had stopped coming, so the doubling starts again.
             (self.told_at, self.quiet) = (Some(now), Span::ZERO);
         }
         self.set_status(Status::Failed, now);
         self.count += 1;
-        self.untold += 1;
+        self.untold += i64::from(is_told);
         self.retry_count += i64::from(failure.is_retry);
         self.first_seen_at = self.first_seen_at.min(failure.at);
         if failure.at >= self.last_seen_at {
             let Cause { message, detail, http_status, .. } = failure.cause.clone();
             (self.message, self.detail, self.http_status) = (message, detail, http_status.map(i64::from));
             (self.last_seen_at, self.url) = (failure.at, failure.url.clone());
+            let Context { credential, note, .. } = &failure.context;
+            self.credential = credential.as_ref().map(|credential| credential.name.clone());
+            self.credential_id = credential.as_ref().map(|credential| credential.id.clone());
+            if !note.is_empty() {
+                self.circumstances = note.clone();
+            }
+        }
+    }
+
+    /// Of its latest failure.
+    pub fn cause(&self) -> Cause {
+        Cause {
+            node: self.node.clone(),
+            message: self.message.clone(),
+            detail: self.detail.clone(),
+            http_status: self.http_status.and_then(|status| u16::try_from(status).ok()),
+            class: self.class,
         }
     }
 

@@ -1,8 +1,15 @@
 //! A monitor whose runs are fetched from n8n: what meets its schedule, and what a poll shows of it.
 
+pub mod publishing;
+pub mod swallowed;
+
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use self::{publishing::Publishing, swallowed::NodeRecord};
 use super::{
+    alert::{Alert, Event},
     incident::{Kind, Trouble, Verdict},
     is_default,
     name::Name,
@@ -43,7 +50,16 @@ pub struct Polled {
     /// The last green run that was found to have failed items.
     #[serde(skip_serializing_if = "is_default")]
     pub swallowed: Option<Swallowed>,
-    /// n8n redacted that run's data, so items may fail unseen.
+    /// How each node that can fail in a green run has fared, by its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nodes: BTreeMap<String, NodeRecord>,
+    /// The hash of its published version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    /// How that came to be published, until it has shown itself to be good.
+    #[serde(skip_serializing_if = "is_default")]
+    pub publishing: Option<Publishing>,
+    /// n8n redacted the data of the last green run that was read, so items may fail unseen.
     #[serde(skip_serializing_if = "is_default")]
     pub is_redacted: bool,
     /// The flaw that was found in its triggers, once n8n has run it all the same.
@@ -114,6 +130,27 @@ impl Subject {
     pub fn repeated_slot_since(&self, since: Time, zone: &Zone) -> Option<String> {
         let RepeatedSlot { at, runs } = self.state.polled.as_ref()?.repeated_slot.filter(|slot| slot.at >= since)?;
         Some(format!("{runs} runs for one slot at {}; unpublish it and publish it again", zone.show(at)))
+    }
+
+    /// Adds what was published between its last good run and trouble that was `seen_at`, if anything was.
+    pub fn with_what_changed(&self, alert: Alert, seen_at: Time, is_in_green_runs: bool, zone: &Zone) -> Alert {
+        let publishing = self.state.polled.as_ref().and_then(|polled| polled.publishing.as_ref());
+        let is_suspect = |publishing: &&Publishing| {
+            alert.event != Event::Reminder
+                && publishing.at <= seen_at
+                && (publishing.good_runs == 0 || is_in_green_runs)
+        };
+        let lines = publishing.filter(is_suspect).map(|publishing| publishing.lines(zone)).unwrap_or_default();
+        alert.section("What changed", lines)
+    }
+
+    /// Counts a good run that began at `began_at` for the version that is published.
+    pub fn note_good_run(&mut self, began_at: Time) {
+        let publishing = &mut self.polled().publishing;
+        if let Some(publishing) = publishing.as_mut().filter(|publishing| publishing.at <= began_at) {
+            publishing.good_runs += 1;
+        }
+        publishing.take_if(|publishing| publishing.good_runs > Publishing::RUNS_TO_SHOW);
     }
 
     /// Its executions that have not ended, if it has any.

@@ -1,8 +1,11 @@
 //! Failures as n8n reports them. Its errors hold request headers and bodies, so only named members are read.
 
+use std::collections::BTreeMap;
+
 use crate::domain::{
     alert::web_url,
-    error::{Cause, Failure},
+    class::{self, Class},
+    error::{Cause, Context, Credential, Failure},
     json::{Json, word},
     name::{MAX_NAME, Name},
     secret::Masker,
@@ -48,7 +51,30 @@ pub fn cause(error: Option<Json>, given: Given, masker: &Masker) -> Cause {
     let message = given.message.or(word(error)).or(word(message)).or(word(description)).or_else(by_name);
     let node = given.node.or_else(|| inside(node, "name")).unwrap_or_default();
     let (detail, code) = (word(description).unwrap_or_default(), code.map_or("", String::as_str));
-    Cause::new(&node, &message.unwrap_or_default(), &detail, code, masker)
+    let mut cause = Cause::new(&node, &message.unwrap_or_default(), &detail, code, masker);
+    // For a 429 n8n writes a description of its own, and only the service's reply says that the account is empty.
+    let reply = [error.and_then(|error| error.get("messages")), context.and_then(|context| context.get("data"))];
+    let mut said = reply.into_iter().flatten().map(Json::raw).chain(codes.iter().map(String::as_str));
+    if cause.class == Class::Transient && said.any(class::is_out_of_quota) {
+        cause.class = Class::Permanent;
+    }
+    cause
+}
+
+/// The credential in a node's `credentials`, which has one for each type that the node has been given.
+pub(super) fn credential(credentials: Option<Json>, parameters: &str, masker: &Masker) -> Option<Credential> {
+    let by_type: BTreeMap<String, Json> = serde_json::from_str(credentials?.raw()).ok()?;
+    // One that was chosen earlier can linger. The parameters then name the type that is in use.
+    let (_, used) = by_type.iter().max_by_key(|(of_type, _)| parameters.contains(&format!("\"{of_type}\"")))?;
+    let [id, name] = used.members(["id", "name"]).map(word);
+    let name = masker.head(&name?, 200);
+    Some(Credential { id: id.map_or_else(|| name.clone(), |id| text::cut(&id, 100)), name })
+}
+
+/// The credential of the node that an error names.
+pub(super) fn credential_in(error: Option<Json>, masker: &Masker) -> Option<Credential> {
+    let [credentials, parameters] = error?.get("node")?.members(["credentials", "parameters"]);
+    credential(credentials, parameters.map_or("", Json::raw), masker)
 }
 
 /// What tells one execution, or one failed poll, from every other.
@@ -94,6 +120,7 @@ pub fn read(body: Json, masker: &Masker, now: Time) -> Result<Failure, String> {
         execution: own_id.map(|id| execution_key(workflow_id.as_deref().unwrap_or(name.slug()), &id)),
         passes_on: error.and_then(passed_on),
         called_by: None,
+        context: Context { credential: credential_in(error, masker), ..Context::default() },
         workflow: name,
         workflow_id,
         cause,

@@ -1,17 +1,24 @@
 //! What failed inside a green run: items that a node let pass, and the calls of an AI agent.
 
+use std::cmp::Reverse;
+
 use super::{
     failure::{self, Given},
     node::{Node, OnError},
     run_data::{Pass, RunData, error_of, read},
 };
 use crate::domain::{
-    error::Cause,
+    class::Class,
+    error::{Cause, Credential},
     json::{Json, word},
     letter::{Filing, Payload},
     secret::Masker,
     text,
 };
+
+/// How many of a node's failed items are looked at in one run, and how many different failures among them are logged.
+const MAX_COMPARED: usize = 200;
+const MAX_CAUSES: usize = 3;
 
 /// One node that can fail without failing the run, over all its passes.
 pub struct Attempts<'a> {
@@ -42,6 +49,26 @@ impl<'a> FailedItem<'a> {
 impl Attempts<'_> {
     pub fn cause(&self, item: &FailedItem, masker: &Masker) -> Cause {
         failure::cause(item.error, Given { node: Some(self.node.name.clone()), ..Given::default() }, masker)
+    }
+
+    /// Its different failures: a refused credential first, and then the commonest.
+    pub fn causes(&self, masker: &Masker) -> Vec<Cause> {
+        let mut groups: Vec<(String, Cause, usize)> = Vec::new();
+        // A credential can expire half way through a batch, so the look is spread over all of it.
+        for item in self.failed.iter().rev().step_by(self.failed.len().div_ceil(MAX_COMPARED).max(1)) {
+            let cause = self.cause(item, masker);
+            let fingerprint = cause.fingerprint();
+            match groups.iter_mut().find(|(known, ..)| *known == fingerprint) {
+                Some((.., count)) => *count += 1,
+                None => groups.push((fingerprint, cause, 1)),
+            }
+        }
+        groups.sort_by_key(|(_, cause, count)| (cause.class != Class::Auth, Reverse(*count)));
+        groups.into_iter().take(MAX_CAUSES).map(|(_, cause, _)| cause).collect()
+    }
+
+    pub fn credential(&self, masker: &Masker) -> Option<Credential> {
+        failure::credential_in(self.failed.first()?.error, masker).or_else(|| self.node.credential(masker))
     }
 
     /// A dead letter for each failed item. An agent's call has no item that could be sent again.

@@ -3,9 +3,12 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::failure;
 use crate::domain::{
+    error::Credential,
     fingerprint,
     json::{Json, word},
+    secret::Masker,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +34,10 @@ pub struct Node {
     /// Of all that bears on what it does, and so not of its place on the canvas.
     pub hash: String,
     has_webhook_id: bool,
+    /// As JSON: the id and name of each, and no secret.
+    credentials: String,
+    /// The id of the sub-workflow that it runs. Only a node of a listed workflow can tell.
+    pub calls: Option<String>,
     /// Whether it can put a run aside. Only a node of a listed workflow can tell, as with the next.
     pub can_wait: bool,
     /// Whether it sends failed items to an output that is wired to nothing.
@@ -56,7 +63,7 @@ impl<'de> Deserialize<'de> for Node {
             "alwaysOutputData",
         ]);
         let [id, name, webhook_id, behaviour @ ..] = members;
-        let [of_type, version, on_error, parameters, _credentials, _, flags @ ..] = behaviour;
+        let [of_type, version, on_error, parameters, credentials, _, flags @ ..] = behaviour;
         let [disabled, continues, retry_on_fail, always_output_data] =
             flags.map(|flag| flag.is_some_and(|flag| flag.raw() == "true"));
         let behaviour = behaviour.map(|member| member.map(Json::raw).filter(|raw| *raw != "false").unwrap_or_default());
@@ -77,6 +84,8 @@ impl<'de> Deserialize<'de> for Node {
             parameters: parameters.map(|json| json.raw().into()).unwrap_or_default(),
             hash: fingerprint::digest(behaviour.join("\n")),
             has_webhook_id: webhook_id.is_some(),
+            credentials: credentials.map(|json| json.raw().into()).unwrap_or_default(),
+            calls: None,
             can_wait: false,
             has_loose_error_output: false,
         })
@@ -130,6 +139,10 @@ impl Node {
         self.kind() == "code" && !self.parameters.contains("\"runOnceForEachItem\"")
     }
 
+    pub fn credential(&self, masker: &Masker) -> Option<Credential> {
+        failure::credential(Json::parse(&self.credentials).ok(), &self.parameters, masker)
+    }
+
     /// Works out what depends on its parameters, and then drops them.
     pub(super) fn cut_down(&mut self, connections: &Connections) {
         // A workflow is also put aside while a sub-workflow of it waits.
@@ -138,7 +151,12 @@ impl Node {
         if self.on_error == OnError::ContinueErrorOutput {
             self.has_loose_error_output = !connections.is_wired_from(&self.name, self.regular_outputs());
         }
+        if matches!(self.short_type(), "executeWorkflow" | "toolWorkflow") {
+            let chosen = Json::parse(&self.parameters).ok().and_then(|parameters| parameters.get("workflowId"));
+            self.calls = word(chosen.and_then(|chosen| chosen.get("value")).or(chosen));
+        }
         self.parameters = String::new();
+        self.credentials = String::new();
     }
 
     /// How many outputs come before the one for errors.

@@ -2,14 +2,16 @@
 
 use super::{
     execution::{Execution, Status},
+    items::Attempts,
     run_data::{REDACTED, RunData},
     workflow::Workflow,
 };
 use crate::domain::{
     counts::Count,
-    error::{self, Failure},
+    error::{self, Context, Failure},
     letter::{Filing, Sighting},
     name::Name,
+    polled::swallowed::Tally,
     run::Outcome,
     secret::Masker,
     time::{Span, Time},
@@ -44,6 +46,38 @@ pub struct Source<'a> {
     pub now: Time,
 }
 
+/// How a node that can fail without failing the run fared in one green run.
+#[derive(Debug)]
+pub struct NodeResult {
+    pub node: String,
+    pub tally: Tally,
+    /// One of each kind, the gravest first.
+    pub failures: Vec<Failure>,
+}
+
+impl NodeResult {
+    fn of(attempts: &Attempts, source: &Source, workflow: &Workflow) -> NodeResult {
+        let failure = |cause| Failure {
+            workflow: workflow.name.clone(),
+            workflow_id: Some(workflow.id.clone()),
+            cause,
+            // The execution itself has not failed, and several of these can be in it.
+            execution: None,
+            passes_on: None,
+            called_by: None,
+            is_retry: false,
+            url: Some(source.url.clone()),
+            at: source.execution.ended_at().map_or(source.now, |at| at.min(source.now)),
+            context: Context { credential: attempts.credential(source.masker), ..Context::default() },
+        };
+        NodeResult {
+            node: source.masker.head(&attempts.node.name, 200),
+            tally: Tally { failed: attempts.failed.len() as u64, total: attempts.total as u64 },
+            failures: attempts.causes(source.masker).into_iter().map(failure).collect(),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Reading {
     /// Absent if it counts for nothing.
@@ -57,6 +91,7 @@ pub struct Reading {
     pub failed_items: Count,
     /// The first failed item's node and error.
     pub first_failed: Option<String>,
+    pub node_results: Vec<NodeResult>,
     pub letters: Vec<Filing>,
     /// What the execution as a whole means to letters, if its data was read for a failure.
     pub sighting: Option<Sighting>,
@@ -108,6 +143,9 @@ impl Reading {
         reading.failed_items = Count::Read(attempts.iter().map(|node| node.failed.len() as i64).sum());
         let first = attempts.iter().find_map(|node| Some(node.cause(node.failed.first()?, masker)));
         reading.first_failed = first.map(|cause| error::summary(&cause.node, &cause.message));
+        if let Some(workflow) = workflow {
+            reading.node_results = attempts.iter().map(|node| NodeResult::of(node, source, workflow)).collect();
+        }
         if wanted.letters {
             reading.letters = attempts.iter().flat_map(|node| node.filings(masker)).collect();
         }

@@ -12,7 +12,7 @@ use super::{
     workflow::Settings,
 };
 use crate::domain::{
-    error::Failure,
+    error::{Context, Failure},
     json::{Json, word},
     name::Name,
     secret::Masker,
@@ -42,7 +42,7 @@ pub struct RunData<'a> {
 /// The execution that started a sub-workflow's.
 #[derive(Clone)]
 pub struct Caller {
-    workflow_id: String,
+    pub workflow_id: String,
     pub execution_id: u64,
     /// What started that in turn: `manual` for the editor, `integrated` for another workflow.
     pub source: String,
@@ -211,7 +211,10 @@ impl<'a> RunData<'a> {
         };
         let given = Given { node: self.last_node.clone(), message: message.map(String::from), http_status: None };
         let id = self.error.filter(|_| execution.is_failed_poll()).and_then(failure::failed_poll_id);
+        let last_node = self.nodes.iter().find(|node| Some(&node.name) == self.last_node.as_ref());
+        let credential = failure::credential_in(self.error, masker).or_else(|| last_node?.credential(masker));
         Some(Failure {
+            context: Context { credential, ..Context::default() },
             workflow: workflow.clone(),
             workflow_id: Some(execution.workflow_id.clone()),
             cause: failure::cause(self.error, given, masker),

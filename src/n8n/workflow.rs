@@ -13,6 +13,7 @@ use super::{
 use crate::domain::{
     fingerprint,
     name::{MAX_NAME, Name},
+    polled::publishing::Outline,
     text,
     time::{Span, Time, Zone},
 };
@@ -44,6 +45,7 @@ pub struct Version {
     pub authors: Option<String>,
     /// A hash of all the nodes and connections.
     pub hash: String,
+    connections_hash: String,
 }
 
 /// An absent setting, or `DEFAULT`, is the instance's own, which the API does not show.
@@ -136,7 +138,8 @@ impl TryFrom<Listed> for Workflow {
         let triggers = Triggers::of(&nodes);
         nodes.retain(|node| !node.disabled);
         let connections = Connections(published.connections);
-        let mut contents = connections.0.to_string();
+        let connections_hash = fingerprint::digest(connections.0.to_string());
+        let mut contents = connections_hash.clone();
         for node in &mut nodes {
             node.cut_down(&connections);
             contents += &node.name;
@@ -146,6 +149,7 @@ impl TryFrom<Listed> for Workflow {
             id: published.version_id,
             authors: published.authors.as_str().map(|authors| text::cut(authors, 100)),
             hash: fingerprint::digest(contents),
+            connections_hash,
         };
         Ok(Workflow {
             name: text::cut(listed.name.trim(), MAX_NAME).parse().or_else(|_| listed.id.parse())?,
@@ -166,6 +170,16 @@ impl TryFrom<Listed> for Workflow {
 impl Workflow {
     pub fn has(&self, kind: &str) -> bool {
         self.nodes.iter().any(|node| node.kind() == kind)
+    }
+
+    pub fn outline(&self) -> Outline {
+        let nodes = self.nodes.iter().map(|node| (node.name.clone(), node.hash.clone())).collect();
+        Outline { nodes, connections: self.version.connections_hash.clone() }
+    }
+
+    /// Whether it runs the workflow with this id as a sub-workflow.
+    pub fn calls(&self, id: &str) -> bool {
+        self.nodes.iter().any(|node| node.calls.as_deref() == Some(id))
     }
 
     /// Whether a run can be put aside, to go on later.

@@ -1,5 +1,7 @@
 //! The error log: recording failures, and what people do to errors.
 
+pub(super) mod shared;
+
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
@@ -26,7 +28,7 @@ pub async fn report(app: &App, failures: &[Failure]) -> Result<Vec<i64>> {
 
 /// Logs each failure for the workflow in its slot, unless its execution is logged already. Gives their errors' ids.
 pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure]) -> Result<Vec<i64>> {
-    let fingerprints: Vec<_> = failures.iter().map(|failure| failure.cause.fingerprints()).collect();
+    let fingerprints: Vec<_> = failures.iter().map(|failure| failure.fingerprints()).collect();
     let mut wanted = BTreeSet::new();
     for (slot, fingerprints) in slots.iter().zip(&fingerprints) {
         wanted.extend(fingerprints.iter().map(|fingerprint| (ledger[*slot].id, fingerprint.as_str())));
@@ -106,7 +108,9 @@ async fn count(ledger: &mut Ledger<'_>, slot: Slot, like: Option<LoggedError>, f
     };
     let (id, config) = (error.id, ledger.config.clone());
     error.count(failure, ledger.now);
-    ledger[slot].state.told.errors.expect(&error, &config.alerts);
+    if error.untold > 0 {
+        ledger[slot].state.told.errors.expect(&error, &config.alerts);
+    }
     ledger.keep_error(slot, error);
     if ledger[slot].has_logged_failure() {
         ledger[slot].state.told.status.own_failure();

@@ -1,9 +1,13 @@
 //! The error log.
 
+mod regroup;
+mod shared;
+
 use std::{num::ParseIntError, str::FromStr};
 
 use serde::Deserialize;
 
+pub(super) use self::regroup::regroup;
 use super::{
     Db, Result, Tx,
     page::{Page, Select, Window},
@@ -98,7 +102,7 @@ impl Db {
     pub async fn untold_errors(&mut self, subject_id: i64) -> Result<Vec<Untold>> {
         const PART: usize = 5000;
         let sql = format!(
-            "SELECT id, untold, told_at, quiet, last_seen_at FROM error
+            "SELECT id, untold, told_at, quiet, last_seen_at, swallowed FROM error
              WHERE subject_id = $1 AND untold > 0 AND id > $2 ORDER BY id LIMIT {PART}"
         );
         let mut errors: Vec<Untold> = Vec::new();
@@ -144,6 +148,10 @@ impl Tx {
                 http_status,
                 url,
                 class,
+                swallowed,
+                credential,
+                credential_id,
+                circumstances,
                 count,
                 retry_count,
                 status,

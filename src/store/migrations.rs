@@ -22,6 +22,10 @@ const MIGRATIONS: &[&[Step]] = &[
     &[Step::Sql(include_str!("../../migrations/0004_names.sql")), Step::Rust(|tx| Box::pin(names::mask_scopes(tx)))],
     &[Step::Sql(include_str!("../../migrations/0005_executions.sql"))],
     &[Step::Sql(include_str!("../../migrations/0006_learning.sql"))],
+    &[
+        Step::Sql(include_str!("../../migrations/0007_causes.sql")),
+        Step::Rust(|tx| Box::pin(super::errors::regroup(tx))),
+    ],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {

@@ -6,6 +6,7 @@ use super::{Db, Result, Tx, subjects::SELECT};
 use crate::{
     domain::{
         counts::Counts,
+        polled::publishing::Versions,
         run::{Outcome, Report, Signal},
         subject::{Origin, Subject, Type},
         time::Time,
@@ -79,6 +80,13 @@ impl Db {
         self.over(&sql, args![], values.iter().map(|value| args![*value]).collect()).await
     }
 
+    /// Nothing, if none are stored or they cannot be read. The next publishing then starts afresh.
+    pub async fn versions_of(&mut self, subject_id: i64) -> Result<Option<Versions>> {
+        let sql = "SELECT versions FROM n8n_version WHERE subject_id = $1";
+        let json: Option<String> = self.value(sql, args![subject_id]).await?;
+        Ok(json.and_then(|json| serde_json::from_str(&json).ok()))
+    }
+
     /// Oldest first.
     pub async fn held_reports(&mut self, instance: &str) -> Result<Vec<HeldReport>> {
         let sql =
@@ -111,6 +119,13 @@ impl Tx {
             AND (subject_id IN (SELECT subject_id FROM n8n_workflow WHERE instance = $1)
                 OR substr(url, 1, length($2)) = $2)";
         self.execute(sql, args![instance, pages, reset_at]).await.map(drop)
+    }
+
+    pub async fn save_versions(&mut self, subject_id: i64, versions: &Versions) -> Result<()> {
+        let sql = "INSERT INTO n8n_version VALUES ($1, $2)
+            ON CONFLICT (subject_id) DO UPDATE SET versions = excluded.versions";
+        let json = serde_json::json!(versions).to_string();
+        self.execute(sql, args![subject_id, json]).await.map(drop)
     }
 
     /// Gives a workflow this subject, in place of any that either had.

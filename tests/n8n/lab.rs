@@ -1,6 +1,6 @@
 //! The real n8n, which `.ci/n8n` runs on loopback.
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -21,10 +21,15 @@ pub fn is_version_1() -> bool {
     std::env::var("N8N_LAB_VERSION").is_ok_and(|version| version.starts_with("1."))
 }
 
+/// With `N8N_LAB_DURABLE=1`, n8n runs with the scheduler that is its default from 2.45 on.
+pub fn has_durable_scheduler() -> bool {
+    std::env::var("N8N_LAB_DURABLE").is_ok_and(|set| set == "1")
+}
+
 fn script(port: u16, action: &str, keep: bool) -> String {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/n8n"));
     let ran = command.arg(action).env("N8N_LAB_PORT", port.to_string()).env("N8N_LAB_KEEP", u8::from(keep).to_string());
-    let output = ran.output().unwrap();
+    let output = ran.args(has_durable_scheduler().then_some("N8N_SCHEDULER_ENABLED=true")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -40,6 +45,12 @@ impl Lab {
     pub async fn run(&self, action: &'static str, keep: bool) -> String {
         let port = self.port;
         tokio::task::spawn_blocking(move || script(port, action, keep)).await.unwrap()
+    }
+
+    /// The folder that holds its process id and, under `home`, its data.
+    pub fn folder(&self) -> PathBuf {
+        let in_home = || PathBuf::from(std::env::var("HOME").unwrap()).join(".cache/n8n-lab");
+        std::env::var("N8N_LAB_CACHE").map_or_else(|_| in_home(), PathBuf::from).join(format!("run-{}", self.port))
     }
 
     pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Value {
@@ -59,14 +70,7 @@ impl Lab {
 
     /// Publishes nodes that are wired in a line.
     pub async fn publish_line(&self, name: &str, nodes: &[Value], settings: Value) -> String {
-        let link = |pair: &[Value]| {
-            (
-                pair[0]["name"].as_str().unwrap().to_owned(),
-                json!({"main": [[{"node": pair[1]["name"], "type": "main", "index": 0}]]}),
-            )
-        };
-        let connections: Value = nodes.windows(2).map(link).collect();
-        self.publish(json!({"name": name, "nodes": nodes, "connections": connections, "settings": settings})).await
+        self.publish(line(name, nodes, settings)).await
     }
 
     /// Publishes a workflow from `config/n8n`, with the changes that its user would make.
@@ -115,14 +119,23 @@ impl Drop for Lab {
     }
 }
 
+/// A workflow whose nodes are wired in a line.
+pub fn line(name: &str, nodes: &[Value], settings: Value) -> Value {
+    let link = |pair: &[Value]| {
+        let next = json!({"main": [[{"node": pair[1]["name"], "type": "main", "index": 0}]]});
+        (pair[0]["name"].as_str().unwrap().to_owned(), next)
+    };
+    let connections: Value = nodes.windows(2).map(link).collect();
+    json!({"name": name, "nodes": nodes, "connections": connections, "settings": settings})
+}
+
 pub fn hook(path: &str) -> Value {
-    let mut node = super::node("Webhook", "webhook", json!({"httpMethod": "POST", "path": path}));
-    (node["typeVersion"], node["webhookId"]) = (2.into(), path.into());
+    let mut node = versioned("Webhook", "webhook", 2.0, json!({"httpMethod": "POST", "path": path}));
+    node["webhookId"] = path.into();
     node
 }
 
 pub fn versioned(name: &str, kind: &str, version: f64, parameters: Value) -> Value {
-    let mut node = super::node(name, kind, parameters);
-    node["typeVersion"] = version.into();
-    node
+    let of_type = if kind.contains('.') { kind.into() } else { format!("n8n-nodes-base.{kind}") };
+    json!({"name": name, "type": of_type, "typeVersion": version, "position": [0, 0], "parameters": parameters})
 }

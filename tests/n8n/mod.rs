@@ -1,6 +1,7 @@
 //! n8n: against a fake that is built on captured replies, and against the real one.
 
 mod audit;
+mod causes;
 mod discovery;
 mod executions;
 mod hidden;
@@ -8,6 +9,7 @@ mod items;
 mod lab;
 mod outages;
 mod real;
+mod real_causes;
 mod recovery;
 mod rules;
 mod schedules;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     audit::{audit, problems},
     cron,
-    lab::{Lab, hook, is_version_1, versioned},
+    lab::{Lab, has_durable_scheduler, hook, is_version_1, versioned},
     schedule,
 };
 use crate::support::{
@@ -20,7 +20,7 @@ use crate::support::{
 };
 
 /// Waits for `count` more alerts than were `seen`, and gives all that are new.
-async fn next(agent: &Process, seen: &mut usize, count: usize) -> Vec<Value> {
+pub async fn next(agent: &Process, seen: &mut usize, count: usize) -> Vec<Value> {
     let mut alerts = eventually("alerts", async || {
         tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         let mut all = agent.list("alerts").await;
@@ -32,13 +32,13 @@ async fn next(agent: &Process, seen: &mut usize, count: usize) -> Vec<Value> {
     alerts.split_off(std::mem::replace(seen, alerts.len()))
 }
 
-async fn told(agent: &Process, seen: &mut usize, title: &str) -> String {
+pub async fn told(agent: &Process, seen: &mut usize, title: &str) -> String {
     let alerts = next(agent, seen, 1).await;
     assert_eq!(alerts.iter().map(|alert| &alert["title"]).collect::<Vec<_>>(), [title], "{alerts:#?}");
     alerts[0]["detail"].as_str().unwrap().into()
 }
 
-async fn runs(agent: &Process, slug: &str, count: usize) {
+pub async fn runs(agent: &Process, slug: &str, count: usize) {
     let path = format!("monitors/{slug}/runs");
     eventually(&path, async || agent.call(Method::GET, &path, "").await.json()["items"].get(count - 1).map(drop)).await;
 }
@@ -116,7 +116,9 @@ async fn every_workflow_is_watched_without_editing_one() {
     lab.run("stop", true).await;
     told(&agent, seen, "n8n is unreachable").await;
     lab.run("start", true).await;
-    assert_has!(told(&agent, seen, "n8n has recovered").await, "Healthy (due");
+    let recovery = told(&agent, seen, "n8n has recovered").await;
+    // The durable scheduler makes up for the slots of a short outage.
+    assert!(recovery.contains("Healthy (due") || has_durable_scheduler(), "{recovery}");
     runs(&agent, "healthy", agent.list("monitors/healthy/runs").await.len() + 2).await;
     assert_eq!(next(&agent, seen, 0).await, [] as [Value; 0]);
     assert_eq!(agent.status("monitors/healthy").await, "ok");

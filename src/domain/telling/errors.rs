@@ -34,6 +34,9 @@ pub struct Topic {
     /// Some repeats have no time to be told, and wait for the next alert about the subject's status.
     #[serde(skip_serializing_if = "is_default")]
     has_hushed: bool,
+    /// When its alert that waits for other workflows with the same cause is to go out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared_at: Option<Time>,
 }
 
 /// What decides when an error is told. A workflow can have very many, so this leaves out all their text.
@@ -45,12 +48,13 @@ pub struct Untold {
     pub told_at: Option<Time>,
     pub quiet: Span,
     pub last_seen_at: Time,
+    pub swallowed: bool,
 }
 
 impl Untold {
     pub fn of(error: &LoggedError) -> Untold {
-        let LoggedError { id, untold, told_at, quiet, last_seen_at, .. } = *error;
-        Untold { id, untold, told_at, quiet, last_seen_at }
+        let LoggedError { id, untold, told_at, quiet, last_seen_at, swallowed, .. } = *error;
+        Untold { id, untold, told_at, quiet, last_seen_at, swallowed }
     }
 
     /// Marks the whole error as told, as this is.
@@ -96,6 +100,7 @@ impl Topic {
 
     pub(super) fn rewind(&mut self, now: Time) {
         self.tell_at = self.tell_at.min(Some(now));
+        self.shared_at = self.shared_at.min(Some(now));
         self.told_at = self.told_at.filter(|at| *at <= now);
         self.window_from = self.window_from.min(now);
     }
@@ -136,8 +141,13 @@ impl Topic {
         ids
     }
 
-    /// Gives an alert about the chosen errors, and when the latest of them was seen.
-    pub(super) fn tell(&mut self, subject: &Subject, choice: Choice, occasion: &mut Occasion) -> Option<(Alert, Time)> {
+    /// Gives an alert about the chosen errors, and when the latest of those that failed a run was seen.
+    pub(super) fn tell(
+        &mut self,
+        subject: &Subject,
+        choice: Choice,
+        occasion: &mut Occasion,
+    ) -> Option<(Alert, Option<Time>)> {
         let Occasion { settings, now, error_texts, .. } = *occasion;
         if choice != Choice::All && self.tell_at.is_none_or(|at| at > now) {
             return None;
@@ -149,9 +159,13 @@ impl Topic {
             [error] => error_texts.get(&error.id).map(|error| one(subject, error, choice, settings, now)),
             _ => {
                 let event = if choice == Choice::All { Event::Opened } else { Event::Notice };
-                let alert =
-                    subject.alert(event, AlertKind::Error, "Workflow Failed", now).field("Workflow", &subject.name);
-                Some(with_list(alert, &due, error_texts))
+                let is_swallowed = due.iter().all(|error| error.swallowed);
+                let title = match is_swallowed {
+                    true => format!("{}: failures in green runs", subject.name),
+                    false => "Workflow Failed".into(),
+                };
+                let alert = subject.alert(event, AlertKind::Error, title, now).field("Workflow", &subject.name);
+                Some(subject.with_what_changed(with_list(alert, &due, error_texts), now, is_swallowed, &settings.zone))
             }
         };
         if due.iter().any(|error| error.is_news()) {
@@ -163,12 +177,16 @@ impl Topic {
         }
         for error in &mut due {
             error.mark_told(settings, now);
+        }
+        // An alert about green runs says nothing of a failed one, so it must not stand in for that.
+        let last_failed_at = due.iter().filter(|error| !error.swallowed).map(|error| error.last_seen_at).max();
+        if last_failed_at.is_some() {
             self.told_at = Some(now);
         }
         let times: Vec<_> = later.iter().map(|error| self.chosen_at(error, choice, settings)).collect();
         self.has_hushed = times.contains(&None);
         self.tell_at = times.into_iter().flatten().min();
-        alert.zip(due.iter().map(|error| error.last_seen_at).max())
+        alert.map(|alert| (alert, last_failed_at))
     }
 
     /// Names all the untold failures in an alert about the subject's status. Told later by themselves, they could
@@ -196,14 +214,22 @@ fn one(subject: &Subject, error: &LoggedError, choice: Choice, settings: &Settin
             (Event::Reminder, format!("It has happened {more} since the last alert, {} in all.", error.count))
         }
     };
-    let advice = (error.class == Class::Auth).then_some("The credential was refused. Renew the credential.");
-    (subject.alert(event, AlertKind::Error, "Workflow Failed", now).field("Workflow", &subject.name))
+    let is_refused = error.class == Class::Auth;
+    let advice = if is_refused { "The credential was refused. Renew the credential." } else { "" };
+    let title = match error.swallowed {
+        true => format!("{}: {} failed in a green run", subject.name, error.node),
+        false => "Workflow Failed".into(),
+    };
+    let unnoticed = if error.swallowed { "The workflow carried on, so n8n shows the run as a success." } else { "" };
+    let alert = (subject.alert(event, AlertKind::Error, title, now).field("Workflow", &subject.name))
         .field("Failed Node", &error.node)
         .field("Error", &error.message)
+        .field("Credential", error.credential.as_deref().filter(|_| is_refused).unwrap_or_default())
         .field("Time", settings.zone.show(error.last_seen_at))
-        .section("", [error.detail.as_str(), &history, advice.unwrap_or_default()])
+        .section("", [error.detail.as_str(), &history, &error.circumstances, unnoticed, advice])
         .section("Notes", error.notes.lines().filter(|_| error.returned))
-        .link("View Execution", error.url.as_deref())
+        .link("View Execution", error.url.as_deref());
+    subject.with_what_changed(alert, error.last_seen_at, error.swallowed, &settings.zone)
 }
 
 fn with_list(alert: Alert, errors: &[&mut Untold], texts: &HashMap<i64, LoggedError>) -> Alert {

@@ -4,6 +4,7 @@
 pub mod errors;
 pub mod hold;
 pub mod letters;
+pub mod shared;
 pub mod status;
 mod wording;
 
@@ -91,7 +92,7 @@ impl Subject {
         let told = &self.state.told;
         let letters_at =
             told.letters.tell_at(settings).and_then(|at| Some(at).max(told.status.opens_at(self, settings)));
-        earliest([told.status.tell_at(self, settings), told.errors.tell_at, letters_at])
+        earliest([told.status.tell_at(self, settings), told.errors.tell_at, told.errors.shared_at, letters_at])
     }
 
     /// Everything that is to be told by now. Errors go first, since one can speak for a failed run,
@@ -105,7 +106,8 @@ impl Subject {
         let mut alerts = Vec::new();
         let choice = self.errors_to_tell(&told.status, occasion);
         if let Some((alert, last_seen_at)) = told.errors.tell(self, choice, occasion) {
-            alerts.push(Alert { incident_id: told.status.error_was_told(self, last_seen_at, now), ..alert });
+            let incident_id = last_seen_at.and_then(|at| told.status.error_was_told(self, at, now));
+            alerts.push(Alert { incident_id, ..alert });
         }
         if let Some(say) = told.status.due(self, settings, now) {
             let mut alert = told.status.word(say, self, occasion);
@@ -113,6 +115,8 @@ impl Subject {
                 alert = told.errors.name_in(alert, occasion);
             }
             if matches!(alert.event, Event::Opened | Event::Changed) {
+                let is_in_green_runs = matches!(self.open_kind(), Some(Kind::Empty | Kind::Fields | Kind::Slow));
+                alert = self.with_what_changed(alert, now, is_in_green_runs, &settings.zone);
                 alert = told.letters.name_in(alert, now);
             }
             told.status.said(say, self, now);

@@ -42,7 +42,7 @@ pub fn rows(visit: &Visit, errors: &[LoggedError]) -> Markup {
                     @if !error.notes.is_empty() { small { "Notes: " (line(&error.notes)) } }
                 }
                 td.workflow { (workflow(error.subject_id, &error.workflow)) }
-                td.time { (error.class) }
+                td.time { (error.class) @if error.swallowed { small { "swallowed" } } }
                 td.time data-label="Count" { (number(error.count)) }
                 td.time data-label="Last seen" { (visit.dated(error.last_seen_at)) }
             }
@@ -75,6 +75,8 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
             dl.facts {
                 (fact("Workflow", workflow(error.subject_id, &error.workflow))) (fact("Node", &error.node))
                 (fact("Class", class(error.class, error.http_status)))
+                (fact("Credential", error.credential.as_deref().unwrap_or_default()))
+                @if error.swallowed { (fact("Swallowed", "n8n shows these runs as successes")) }
                 (fact("Count", number(error.count))) (fact("Retries", number(error.retry_count)))
                 (fact("First seen", visit.when(error.first_seen_at)))
                 (fact("Last seen", visit.when(error.last_seen_at)))

@@ -1,10 +1,12 @@
 //! What the end of a run shows of its monitor.
 
+mod swallowed;
+
 use super::{Watch, stuck};
 use crate::{
     domain::{
         counts::{Count, Counts},
-        error,
+        error::{self, Failure, Swallowing},
         incident::{Kind, Trouble, Verdict},
         monitor::Gap,
         polled::Swallowed,
@@ -31,6 +33,8 @@ pub struct Taken {
     /// The id of the monitor's run before it.
     pub previous: i64,
     pub verdict: Verdict,
+    /// The failures inside it, if it is green.
+    pub swallowed: Vec<Failure>,
 }
 
 /// An execution that has ended, with all that is known of it.
@@ -63,6 +67,13 @@ pub fn take(watch: &Watch, monitor: &mut Subject, run_id: i64, ended: Ended, now
         taken.verdict = Verdict::Unchanged;
     }
     note_green_run(monitor, &taken.run, reading, now);
+    let broke_max_failed = taken.run.problem == Some(Kind::Count) && monitor.rules.expect.max_failed.is_some();
+    let is_told_anyway = broke_max_failed && matches!(taken.verdict, Verdict::Unwell(_));
+    taken.swallowed = swallowed::judge(monitor, &reading.node_results, is_told_anyway);
+    let is_quiet = |failure: &Failure| failure.context.swallowed == Some(Swallowing::Quiet);
+    if taken.run.problem.is_none() && taken.swallowed.iter().all(is_quiet) {
+        monitor.note_good_run(execution.began_at().unwrap_or(at));
+    }
     let has_other_trouble = monitor.open_kind().is_some() && monitor.polled().poll_failed_at.is_none();
     monitor.polled().poll_failed_at = (execution.is_failed_poll() && !has_other_trouble).then_some(at);
     taken.verdict = match (taken.verdict, &reading.failure, outlasted) {
@@ -93,6 +104,9 @@ pub fn take_report(watch: Option<&Watch>, monitor: &mut Subject, run_id: i64, re
     let report = Report { rid: Some(rid), counts, ..Report::new(Signal::End(outcome), at) };
     let mut taken = end_run(monitor, run_id, &report, outcome, now);
     note_green_run(monitor, &taken.run, &Reading::default(), now);
+    if taken.run.problem.is_none() && !is_doubtful {
+        monitor.note_good_run(at);
+    }
     if is_doubtful && matches!(taken.verdict, Verdict::Well(_)) {
         taken.verdict = Verdict::Unchanged;
     }
@@ -114,7 +128,12 @@ fn end_run(monitor: &mut Subject, run_id: i64, report: &Report, outcome: Outcome
         well @ Verdict::Well(_) => stuck.map_or(well, Verdict::Unwell),
         verdict => verdict,
     };
-    Taken { run: Run::new(run_id, report, outcome, ended.duration, ended.problem), previous, verdict }
+    Taken {
+        run: Run::new(run_id, report, outcome, ended.duration, ended.problem),
+        previous,
+        verdict,
+        swallowed: Vec::new(),
+    }
 }
 
 /// Keeps what the digest says of a green run.

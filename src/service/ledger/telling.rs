@@ -16,7 +16,7 @@ use crate::{
         },
         time::Time,
     },
-    service::Result,
+    service::{Result, errors::shared},
     store::alerts::Stored,
 };
 
@@ -74,14 +74,15 @@ impl Ledger<'_> {
         if let Some(incident) = state.incident.as_ref().filter(|_| earlier_error_stands_in) {
             self.tx.link_error_alert(*id, incident.id).await?;
         }
-        for mut alert in alerts {
+        errors.retain(|error| error.untold == 0);
+        let only_error = if let [only] = errors[..] { error_texts.get(&only.id) } else { None };
+        for mut alert in shared::gather(self, slot, alerts, only_error).await? {
             if alert.event == Event::Resolved {
                 let list = config.page_url(&format!("dead-letters?workflow={}&status=waiting", self[slot].slug));
                 alert = self[slot].with_losses(alert, letters_waiting, list.as_deref());
             }
             self.post_about(slot, alert);
         }
-        errors.retain(|error| error.untold == 0);
         self.mark_told(slot, errors).await
     }
 

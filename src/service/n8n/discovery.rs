@@ -39,6 +39,7 @@ impl Poll<'_> {
             ledger.tx.forget_execution_ids(self.instance.name.slug(), &pages, reset_at).await?;
         }
         self.note_triggers(&mut ledger, snapshot).await?;
+        self.note_publishings(&mut ledger).await?;
         self.note_runs_while_off(&mut ledger, snapshot);
         unmatched.into_iter().for_each(|alert| self.announce(&mut ledger, alert));
         Ok(self.commit(ledger).await?)

@@ -6,6 +6,7 @@ mod fetching;
 mod judging;
 mod learning;
 mod letters;
+mod publishing;
 mod reports;
 mod runs;
 mod tuning;

@@ -12,6 +12,7 @@ use crate::{
         incident::{Trouble, Verdict},
         run::Outcome,
         subject::Subject,
+        text,
     },
     n8n::{
         execution::{Execution, Mode, Status},
@@ -124,8 +125,26 @@ impl Poll<'_> {
             masker: &self.config.masker,
             now: self.app.clock.now(),
         };
-        let reading = Reading::of(&source, &data);
+        let mut reading = Reading::of(&source, &data);
+        if let Some(failure) = reading.failure.as_mut().filter(|_| execution.mode == Mode::Integrated) {
+            failure.context.note = self.callers_of(execution, &data);
+        }
         Ok(Reading { sighting: self.sighting(execution, text.as_deref(), &reading), ..reading })
+    }
+
+    /// A sentence that names the workflows which depend on a sub-workflow.
+    fn callers_of(&self, execution: &Execution, data: &RunData) -> String {
+        let has_called = |id: &String| data.caller.as_ref().is_some_and(|caller| caller.workflow_id == *id);
+        let callers = self
+            .workflows
+            .values()
+            .filter(|workflow| has_called(&workflow.id) || (workflow.active && workflow.calls(&execution.workflow_id)));
+        let mut names: Vec<_> = callers.map(|workflow| workflow.name.to_string()).collect();
+        names.sort();
+        match names.len() {
+            0 => String::new(),
+            count => format!("It is called by {}.", text::first_of(names, 20, count).join(", ")),
+        }
     }
 
     /// n8n 1 does not say which version ran, so there any fresh failure may be of a new one.
@@ -193,6 +212,7 @@ async fn apply(ledger: &mut Ledger<'_>, slot: Slot, taken: Taken, reading: &Read
     if let [error_id] = errors::record(ledger, &[slot], reading.failure.as_slice()).await?[..] {
         ledger[slot].polled().failed_with = Some(error_id);
     }
+    errors::record(ledger, &vec![slot; taken.swallowed.len()], &taken.swallowed).await?;
     if !reading.letters.is_empty() {
         filing::file(ledger, reading.letters.iter().map(|filing| (slot, filing)).collect()).await?;
     }

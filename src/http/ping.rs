@@ -4,7 +4,7 @@ mod body;
 mod crawlers;
 
 use std::{
-    pin::pin,
+    pin::{Pin, pin},
     time::{Duration, Instant},
 };
 
@@ -67,8 +67,12 @@ fn arrival(head: &Parts) -> Instant {
 }
 
 /// Does `work`, which stands between a ping's arrival and its place in the queue.
-async fn before_queue<T>(app: &App, monitor: &Name, arrival: &Report, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
+async fn before_queue<T>(
+    app: &App,
+    monitor: &Name,
+    arrival: &Report,
+    mut work: Pin<&mut impl Future<Output = T>>,
+) -> T {
     if let Ok(done) = timeout(PROMPTLY, &mut work).await {
         return done;
     }
@@ -98,7 +102,9 @@ async fn take(app: &App, request: Request) -> Result<StatusCode> {
     let is_large = body.size_hint().upper().is_none_or(|size| size > SMALL as u64);
     let mut fail_on = Vec::new();
     if is_large {
-        fail_on = before_queue(app, &monitor, &report, pings::failure_words(app, &monitor)).await;
+        // Reading the database takes a large future, which every ping would otherwise have to make room for.
+        let mut words = Box::pin(pings::failure_words(app, &monitor));
+        fail_on = before_queue(app, &monitor, &report, words.as_mut()).await;
     }
     let mut summary = Summary::new(report.clone(), &config.masker, &fail_on);
     query(&mut summary, head.uri.query());
@@ -106,8 +112,13 @@ async fn take(app: &App, request: Request) -> Result<StatusCode> {
     let mut received = Received::default();
     let max_body = config.access.server.max_body;
     let content_type = header_text(&head.headers, header::CONTENT_TYPE);
-    let read = body::read(&mut summary, &mut received, body, content_type, max_body);
-    let read = before_queue(app, &monitor, &report, read).await;
+    let read = before_queue(
+        app,
+        &monitor,
+        &report,
+        pin!(body::read(&mut summary, &mut received, body, content_type, max_body)),
+    )
+    .await;
     // A failure is one whatever became of its body. A success is not, since the rest may have told of failed items.
     if let Some(problem) = read.err().filter(|_| !summary.report.shows_failure()) {
         if problem.status == StatusCode::SERVICE_UNAVAILABLE {
@@ -224,8 +235,8 @@ pub async fn post_run(State(app): Agent, request: Request) -> Result<Response> {
     let stated_failure = says_failed.then(|| "failure".into());
     let report = Report { exit_status, stated_failure, ..Report::new(signal, app.clock.now()) };
     let monitor = checked_name(&config, &monitor)?;
-    let _turn = before_queue(&app, &monitor, &report, turn_if_batch(&received.bytes)).await;
-    let fail_on = if text.len() > MAX_LOG { pings::failure_words(&app, &monitor).await } else { Vec::new() };
+    let _turn = before_queue(&app, &monitor, &report, pin!(turn_if_batch(&received.bytes))).await;
+    let fail_on = if text.len() > MAX_LOG { Box::pin(pings::failure_words(&app, &monitor)).await } else { Vec::new() };
     let mut summary = Summary::new(report, &config.masker, &fail_on);
     query(&mut summary, head.uri.query());
     summary.parameters_in(body);

@@ -12,6 +12,7 @@ use std::{
 };
 
 use axum::{Router, extract::Request};
+use futures_util::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -82,7 +83,7 @@ pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Outp
         let waiting = Arc::new(Waiting::default());
         let socket = TokioIo::new(Socket::new(stream, waiting.clone()));
         let connection = graceful.watch(http.serve_connection(socket, service));
-        connections.add(waiting, async { drop(connection.await) });
+        connections.add(waiting, connection.map(drop));
     }
     drop(listener);
     if graceful.count() > 0 {

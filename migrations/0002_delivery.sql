@@ -15,3 +15,17 @@ ALTER TABLE delivery RENAME COLUMN committed TO has_stand_in;
 UPDATE delivery SET has_stand_in = FALSE WHERE role <> 'chat' AND has_stand_in;
 ALTER TABLE delivery ADD COLUMN retry_apart BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX alert_only_logged ON alert (subject_id) WHERE via = 'log';
+
+ALTER TABLE agent ADD COLUMN downtime TEXT NOT NULL DEFAULT '{}'; -- JSON
+
+-- Values that could not be read, as they were before they were replaced.
+CREATE TABLE set_aside (
+    at BIGINT NOT NULL,
+    table_name TEXT NOT NULL,
+    row_key TEXT NOT NULL,
+    column_name TEXT NOT NULL,
+    content TEXT NOT NULL
+);
+
+-- Filled and emptied again, to learn whether a large write would fit.
+CREATE TABLE room_probe (filler TEXT NOT NULL);

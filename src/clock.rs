@@ -1,35 +1,81 @@
 //! The one source of the time of day, which tests can set.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI64, Ordering},
+use std::{
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Instant,
 };
 
-use crate::domain::time::Time;
+use crate::domain::{
+    monitor::Gap,
+    time::{Span, Time},
+};
 
-#[derive(Clone, Debug, Default)]
-pub struct Clock(Option<Arc<AtomicI64>>);
+/// How long the system's clock must keep to a jump before it is believed.
+const BELIEVED_AFTER: Span = Span::secs(30);
+
+#[derive(Clone, Debug)]
+pub struct Clock(Arc<Source>);
+
+#[derive(Debug)]
+enum Source {
+    System { started: Instant, steadier: Mutex<Steadier> },
+    Stopped(AtomicI64),
+}
+
+/// Rides out a clock that jumps and comes back, by counting on from where it was.
+#[derive(Debug, Default)]
+pub struct Steadier {
+    /// What the clock that is believed read at the start. It is absent until the first reading.
+    origin: Option<Time>,
+    /// How long after the start a jump was first seen that is not believed yet.
+    doubted_since: Option<Span>,
+}
+
+impl Steadier {
+    /// The time to go by, when the system's clock reads `wall` and `elapsed` has really passed since the start.
+    pub fn read(&mut self, wall: Time, elapsed: Span) -> Time {
+        let expected = *self.origin.get_or_insert(wall - elapsed) + elapsed;
+        let has_jumped = (wall - expected).max(expected - wall) > Gap::SHORTEST;
+        if has_jumped && elapsed.0 - self.doubted_since.get_or_insert(elapsed).0 < BELIEVED_AFTER.0 {
+            return expected;
+        }
+        *self = Steadier { origin: Some(wall - elapsed), doubted_since: None };
+        wall
+    }
+}
 
 impl Clock {
     pub fn system() -> Clock {
-        Clock(None)
+        Clock(Arc::new(Source::System { started: Instant::now(), steadier: Mutex::default() }))
     }
 
     /// A clock that moves only when it is set.
     pub fn stopped_at(time: Time) -> Clock {
-        Clock(Some(Arc::new(AtomicI64::new(time.0))))
+        Clock(Arc::new(Source::Stopped(AtomicI64::new(time.0))))
     }
 
     pub fn now(&self) -> Time {
-        match &self.0 {
-            Some(stopped) => Time(stopped.load(Ordering::SeqCst)),
-            None => jiff::Timestamp::now().into(),
+        match &*self.0 {
+            Source::Stopped(time) => Time(time.load(Ordering::SeqCst)),
+            Source::System { started, steadier } => {
+                let mut steadier = steadier.lock().unwrap_or_else(PoisonError::into_inner);
+                steadier.read(jiff::Timestamp::now().into(), started.elapsed().into())
+            }
         }
+    }
+
+    /// Whether the system's clock had jumped at the last reading, so that times from outside cannot be judged.
+    pub fn is_in_doubt(&self) -> bool {
+        let Source::System { steadier, .. } = &*self.0 else { return false };
+        steadier.lock().unwrap_or_else(PoisonError::into_inner).doubted_since.is_some()
     }
 
     /// Moves a stopped clock, and every clone of it. The system's clock is left alone.
     pub fn set(&self, time: Time) {
-        if let Some(stopped) = &self.0 {
+        if let Source::Stopped(stopped) = &*self.0 {
             stopped.store(time.0, Ordering::SeqCst);
         }
     }

@@ -112,6 +112,12 @@ pub fn is_transient(error: &sqlx::Error) -> bool {
     }
 }
 
+/// Whether a write failed for want of space. SQLite reports a limit on file size as an I/O error.
+pub fn is_out_of_room(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|refusal| refusal.code()).unwrap_or_default();
+    code == "53100" || (code.len() < 5 && code.parse().is_ok_and(|code: u32| matches!(code & 0xff, 10 | 13)))
+}
+
 /// The cause, without the driver's preamble.
 pub fn describe(error: &sqlx::Error) -> String {
     match error {

@@ -79,3 +79,15 @@ async fn a_monitor_that_has_left_the_file_meanwhile_is_not_named() {
     world.restart_after("3h").await;
     world.told(&[]).await;
 }
+
+#[tokio::test]
+async fn gaps_close_together_are_one_for_up_to_ten_minutes() {
+    let mut world = job("every = '5s'").await;
+    for _ in 0..42 {
+        world.restart_after("12s").await;
+        world.pass("2s").await;
+    }
+    world.told(&[AWAY]).await;
+    world.restart_after("13s").await;
+    world.told(&["Job is late"]).await;
+}

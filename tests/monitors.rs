@@ -283,3 +283,23 @@ async fn new_rules_apply_to_what_has_been() {
     world.ping("job?total=3").await;
     assert_has!(world.told(&["Job has a wrong count"]).await, "the usual 200");
 }
+
+#[tokio::test]
+async fn new_timing_ends_a_lateness_that_only_the_old_one_caused() {
+    let cases = [
+        ("every = '1d'", &["Job has recovered"][..]),
+        ("cron = '0 3 * * *'", &["Job has recovered"]),
+        ("every = '1h'\ngrace = '1d'", &["Job has recovered"]),
+        ("", &["Job has recovered"]),
+        ("every = '2h'", &[]),
+        ("cron = '0 10 * * *'", &[]),
+    ];
+    for (rules, told) in cases {
+        let mut world = job("every = '1h'").await;
+        world.ping("job").await;
+        world.pass("5h").await;
+        world.told(&["Job is late"]).await;
+        world.reload(&format!("[[monitor]]\nname = 'Job'\n{rules}")).await;
+        world.told(told).await;
+    }
+}

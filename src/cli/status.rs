@@ -42,7 +42,7 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         checks.sort_by_key(|check| is_well(&check.status));
         print(monitors, checks, &incidents)?;
     }
-    ensure!(health.is_healthy(), "the agent is unwell: {} {}", health.database, health.stalled_workers.join(", "));
+    ensure!(health.is_healthy(), "the agent is unwell: {}", health.trouble());
     ensure!(
         health.undelivered == 0,
         "{} undelivered; flowwatch test-alert shows why",

@@ -21,7 +21,7 @@ impl Notifier {
     /// Feeds the watchdog, and keeps the line in `systemctl status` true.
     pub fn alive(&mut self, health: &Status) {
         let status = match health {
-            _ if !health.is_healthy() => text::one_line(&health.database),
+            _ if !health.is_healthy() => text::one_line(&health.trouble()),
             Status { undelivered: 0, .. } => "watching".into(),
             Status { undelivered, .. } => format!("{} undelivered", text::plural(undelivered, "alert")),
         };

@@ -11,6 +11,7 @@ pub mod counts;
 pub mod cron;
 pub mod delivery;
 pub mod digest;
+pub mod downtime;
 pub mod error;
 pub mod fingerprint;
 pub mod incident;

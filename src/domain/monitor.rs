@@ -1,5 +1,7 @@
 //! A monitor's timing: when its next run is due, which runs are open, and what each report or silence means.
 
+mod excuses;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -31,8 +33,12 @@ impl Gap {
     /// Anything shorter is not a gap.
     pub const SHORTEST: Span = Span::secs(10);
 
+    pub fn length(self) -> Span {
+        self.to - self.from
+    }
+
     pub fn describe(self, zone: &Zone) -> String {
-        format!("from {} to {} ({})", zone.show(self.from), zone.show(self.to), (self.to - self.from).rough())
+        format!("from {} to {} ({})", zone.show(self.from), zone.show(self.to), self.length().rough())
     }
 }
 
@@ -65,7 +71,7 @@ pub struct Monitor {
     overdue: bool,
     #[serde(skip_serializing_if = "is_default")]
     starts: Vec<Start>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "Span::stored")]
     good_duration: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     bad_streak: u32,
@@ -74,6 +80,12 @@ pub struct Monitor {
     /// Set once a gap has excused a run since the last report: no deadline comes before this.
     #[serde(skip_serializing_if = "is_default")]
     excused_until: Option<Time>,
+    /// The series of gaps that did so.
+    #[serde(skip_serializing_if = "is_default")]
+    excused_by: Option<Time>,
+    /// When a run was due before and after the clock was last set back, until the next run.
+    #[serde(skip_serializing_if = "is_default")]
+    rewound: Option<(Time, Time)>,
     /// A gap that excused nothing, for the alert to mention.
     #[serde(skip_serializing_if = "is_default")]
     gap: Option<Gap>,
@@ -103,7 +115,24 @@ impl Monitor {
     pub fn reschedule(&mut self, rules: &Rules, now: Time) {
         self.drop_excused_starts();
         self.due_at = rules.schedule.next(now);
-        (self.overdue, self.excused_until, self.gap) = (false, None, None);
+        self.expect_afresh();
+    }
+
+    fn expect_afresh(&mut self) {
+        self.overdue = false;
+        self.excused_until = None;
+        self.excused_by = None;
+        self.rewound = None;
+        self.gap = None;
+    }
+
+    /// Judges a late monitor again, with a run due at `due`. Says whether it is still late.
+    pub fn stays_late(&mut self, rules: &Rules, due: Option<Time>, now: Time) -> bool {
+        self.overdue = due.is_some_and(|due| rules.schedule.deadline(due, rules.grace()) <= now);
+        if self.overdue {
+            self.due_at = due;
+        }
+        self.overdue
     }
 
     /// Drops all that was expected, and keeps the history.
@@ -194,7 +223,7 @@ impl Monitor {
         if rules.n8n.is_none() {
             self.due_at = rules.schedule.after_run(self.due_at, rules.grace(), report.at);
         }
-        (self.overdue, self.excused_until, self.gap) = (false, None, None);
+        self.expect_afresh();
         self.last_run_at = Some(report.at);
         self.awaited_until = None;
         if matches!(rules.schedule, Schedule::Cron(..)) {
@@ -342,35 +371,5 @@ impl Monitor {
             format!("Its last runs came {by} {side} their slots. Check timezone: this monitor uses {zone}.")
         });
         Trouble::late(rules, deadline, seen, zone).note(wrong_zone)
-    }
-
-    /// Excuses the run whose report `gap` may have swallowed. Says whether it did.
-    pub fn excuse(&mut self, rules: &Rules, gap: Gap) -> bool {
-        let due = self.due_at.filter(|_| !self.overdue).map(|due| due - rules.schedule.early());
-        let expected_from = earliest([due, self.open_starts().map(|start| start.first).min()]);
-        let overlaps = expected_from.is_some_and(|from| from <= gap.to) && self.look_at(rules) >= Some(gap.from);
-        if !overlaps {
-            return false;
-        }
-        let next = rules.schedule.next(gap.to);
-        if self.overdue || self.excused_until.is_some() || next.is_some_and(|next| next - gap.to > Span::hours(25)) {
-            self.gap = Some(gap);
-            return false;
-        }
-        // A run that was started may still be going, so it keeps the time that it had.
-        self.excused_until = Some(self.stuck_at(rules).unwrap_or(gap.to));
-        self.starts.iter_mut().for_each(|start| start.settled = true);
-        self.due_at = next;
-        true
-    }
-
-    /// Pulls in whatever lies ahead only because the clock was set back to `now`.
-    pub fn rewind(&mut self, rules: &Rules, now: Time) {
-        self.due_at = rules.schedule.rewound(self.due_at, now);
-        self.excused_until = self.excused_until.min(Some(now));
-        self.awaited_until = self.awaited_until.min(Some(now + AWAITED_FOR));
-        for start in &mut self.starts {
-            (start.first, start.latest) = (start.first.min(now), start.latest.min(now));
-        }
     }
 }

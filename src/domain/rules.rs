@@ -20,9 +20,9 @@ use super::{
 pub struct Rules {
     #[serde(skip_serializing_if = "is_default")]
     pub schedule: Schedule,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "Span::stored")]
     pub grace: Option<Span>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "Span::stored")]
     pub max_runtime: Option<Span>,
     /// How long a run of an n8n workflow may be put aside, as for an approval.
     #[serde(skip_serializing_if = "is_default")]

@@ -16,10 +16,10 @@ pub enum Schedule {
     #[default]
     None,
     /// Due one interval after the last run ended.
-    Every(Span),
+    Every(#[serde(deserialize_with = "Span::stored")] Span),
     Cron(Cron, Zone),
     /// No calendar is known, only the longest time between two runs.
-    Within(Span),
+    Within(#[serde(deserialize_with = "Span::stored")] Span),
     /// Due whenever one of these is.
     Any(Vec<Schedule>),
 }

@@ -13,7 +13,7 @@ use super::{
     rules::Rules,
     schedule::Schedule,
     telling::Told,
-    time::{Time, Zone, earliest},
+    time::{Span, Time, Zone, earliest},
 };
 
 words! {
@@ -136,9 +136,13 @@ impl Subject {
         (self.origin, &*self.name, &self.rules) == (origin, declared.name.as_str(), &declared.rules)
     }
 
-    /// Takes new rules. A changed schedule counts from `now`.
-    pub fn declare(&mut self, declared: &Declaration, origin: Origin, now: Time) {
-        if self.of_type == Type::Monitor && self.rules.schedule != declared.rules.schedule {
+    /// Takes new rules. A changed schedule counts from `now`, and ends a lateness that only the old one caused.
+    pub fn declare(&mut self, declared: &Declaration, origin: Origin, now: Time) -> Option<IncidentChange> {
+        let schedule = &declared.rules.schedule;
+        let has_new_timing = self.rules.schedule != *schedule || self.rules.grace() != declared.rules.grace();
+        let mut due = self.state.monitor.due_at;
+        if self.of_type == Type::Monitor && self.rules.schedule != *schedule {
+            due = self.silent_since().and_then(|since| schedule.next(since));
             self.state.monitor.reschedule(&declared.rules, now);
         }
         if self.rules.expiry != declared.rules.expiry {
@@ -148,6 +152,37 @@ impl Subject {
         self.state.polled.take_if(|_| origin != Origin::N8n);
         (self.origin, self.rules) = (origin, declared.rules.clone());
         self.adapt_learning();
+        // A workflow that has lost its schedule may be switched off or broken, which only the poll knows.
+        let is_for_the_poll = origin == Origin::N8n && *schedule == Schedule::None;
+        if !has_new_timing || is_for_the_poll {
+            return None;
+        }
+        let why = if due.is_some() { "by its new schedule it is not late" } else { "it no longer has a schedule" };
+        self.reconsider_lateness(due, why, now)
+    }
+
+    /// Since when it has not run, or since when it has been waited for if it never has.
+    fn silent_since(&self) -> Option<Time> {
+        let monitor = &self.state.monitor;
+        let last_run_at = self.state.polled.as_ref().map_or(monitor.last_run_at, |polled| polled.triggered_at);
+        let interval = match self.rules.schedule {
+            Schedule::Every(interval) | Schedule::Within(interval) => interval,
+            _ => Span(1),
+        };
+        last_run_at.or(monitor.due_at.map(|due| due - interval))
+    }
+
+    /// Resolves an open `late`, with `why` as the reason, unless a run that was due at `due` is late all the same.
+    fn reconsider_lateness(&mut self, due: Option<Time>, why: &str, now: Time) -> Option<IncidentChange> {
+        if self.open_kind() != Some(Kind::Late) || self.state.monitor.stays_late(&self.rules, due, now) {
+            return None;
+        }
+        self.state.polled.iter_mut().for_each(|polled| polled.overdue = false);
+        // The run that failed before it went silent is still its last.
+        let incident = self.state.incident.as_ref()?;
+        let before = incident.earlier.iter().rfind(|earlier| matches!(earlier.kind, Kind::Failed | Kind::Count));
+        let verdict = before.cloned().map_or(Verdict::Well(why.into()), Verdict::Unwell);
+        self.revise(verdict, now)
     }
 
     /// Ends the watch and any open incident. Its history, errors and letters stay, and so do
@@ -192,18 +227,11 @@ impl Subject {
         self.of_type.page(&self.slug)
     }
 
-    fn is_late_for_nothing(&self) -> bool {
-        self.open_kind() == Some(Kind::Late) && self.rules.schedule == Schedule::None
-    }
-
     /// What the passing of time shows.
     pub fn look(&mut self, now: Time, zone: &Zone) -> Verdict {
         if self.origin == Origin::N8n {
             // Only a poll can show that it is late or stuck.
             return Verdict::Unchanged;
-        }
-        if self.is_late_for_nothing() {
-            return Verdict::Well("it no longer has a schedule".into());
         }
         let (zone, open) = (self.rules.zone(zone), self.open_kind());
         let Some(expiry) = self.rules.expiry else {
@@ -219,7 +247,6 @@ impl Subject {
             Some(_) if self.state.check.checked_at.is_none() => Some(Time(0)),
             Some(expiry) => self.state.incident.is_none().then(|| expiry.warn_at()),
             None if self.origin == Origin::N8n => None,
-            None if self.is_late_for_nothing() => Some(Time(0)),
             None => earliest([self.state.monitor.look_at(&self.rules), self.review_at()]),
         }
     }
@@ -283,18 +310,25 @@ impl Subject {
     }
 
     /// As `Monitor::excuse`. n8n keeps its runs until they are fetched, so a gap loses only those that it does not save.
-    pub fn excuse(&mut self, gap: Gap) -> bool {
+    pub fn excuse(&mut self, gap: Gap, series: Time) -> bool {
         let is_kept = self.origin == Origin::N8n && !self.state.polled.as_ref().is_some_and(|polled| polled.reports);
-        !is_kept && self.state.monitor.excuse(&self.rules, gap)
+        !is_kept && self.state.monitor.excuse(&self.rules, gap, series)
     }
 
     /// Pulls in whatever lies ahead only because the clock was set back to `now`.
-    pub fn rewind(&mut self, now: Time) {
+    pub fn rewind(&mut self, now: Time) -> Option<IncidentChange> {
         self.state.monitor.rewind(&self.rules, now);
         if let Some(polled) = &mut self.state.polled {
             (polled.triggered_at, polled.sampled_at) = (polled.triggered_at.min(Some(now)), None);
         }
         self.state.told.rewind(now);
         self.state.learning.runs.rewind(now);
+        self.reconsider_lateness(self.state.monitor.due_at, "it was late only by a clock that ran ahead", now)
+    }
+
+    /// For a clock that has come forward again `by` as much as it was set back, and reads `now`.
+    pub fn undo_rewind(&mut self, by: Span, now: Time) {
+        self.state.monitor.undo_rewind(&self.rules, by, now);
+        self.state.told.status.put_off(by, now);
     }
 }

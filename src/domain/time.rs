@@ -144,6 +144,18 @@ impl ops::Mul<i64> for Span {
     }
 }
 
+impl Span {
+    fn parse_any_length(text: &str) -> Result<Span, String> {
+        let span = humantime::parse_duration(&text.trim().to_lowercase()).map(Span::from);
+        span.map_err(|_| "not a duration; write a number and a unit, such as 90s, 1h30m or 2 days".into())
+    }
+
+    /// Reads a stored span. One that flowwatch worked out itself can be longer than any that people may type.
+    pub fn stored<'de, D: serde::Deserializer<'de>, T: From<Span>>(from: D) -> Result<T, D::Error> {
+        Span::parse_any_length(&String::deserialize(from)?).map(T::from).map_err(serde::de::Error::custom)
+    }
+}
+
 impl FromStr for Span {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
@@ -152,11 +164,8 @@ impl FromStr for Span {
         if ambiguous {
             return Err("M could be minutes or months; write m or months".into());
         }
-        match humantime::parse_duration(&text.trim().to_lowercase()).map(Span::from) {
-            Ok(span) if span <= Span::days(36_525) => Ok(span),
-            Ok(_) => Err("longer than 100 years".into()),
-            Err(_) => Err("not a duration; write a number and a unit, such as 90s, 1h30m or 2 days".into()),
-        }
+        let span = Span::parse_any_length(text)?;
+        if span <= Span::days(36_525) { Ok(span) } else { Err("longer than 100 years".into()) }
     }
 }
 

@@ -54,6 +54,9 @@ pub fn without_database(why: &str) -> Router {
 
 async fn health(State(app): Agent) -> impl IntoResponse {
     let mut status = app.health.status();
-    status.database = app.config().masker.mask(&status.database);
+    let config = app.config();
+    for text in status.failing.iter_mut().chain([&mut status.database]) {
+        *text = config.masker.mask(text);
+    }
     (if status.is_healthy() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(status))
 }

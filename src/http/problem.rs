@@ -56,7 +56,10 @@ impl IntoResponse for Problem {
 impl From<service::Error> for Problem {
     fn from(error: service::Error) -> Self {
         let status = match error {
-            service::Error::Unavailable(_) | service::Error::NotLeading => StatusCode::SERVICE_UNAVAILABLE,
+            service::Error::Unavailable(_)
+            | service::Error::Broken(_)
+            | service::Error::Damaged(_)
+            | service::Error::NotLeading => StatusCode::SERVICE_UNAVAILABLE,
             service::Error::NotFound(_) => StatusCode::NOT_FOUND,
             service::Error::Conflict(_) => StatusCode::CONFLICT,
             service::Error::Invalid(_) => StatusCode::BAD_REQUEST,

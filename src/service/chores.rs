@@ -6,7 +6,9 @@ use crate::{domain::time::Span, store::prune};
 pub async fn run(app: &App) -> Result<()> {
     roll_up(app).await?;
     let keep = app.config().retention;
-    prune_runs(app, keep.runs).await?;
+    // A clock that runs ahead for a while must not make anything old enough to go.
+    let doubted = app.store.read().await?.agent().await?.downtime.doubted_time(app.clock.now());
+    prune_runs(app, Span(keep.runs.0 + doubted.0)).await?;
     let kinds = [
         (prune::LETTERS, keep.closed),
         (prune::ERRORS, keep.closed),
@@ -18,9 +20,9 @@ pub async fn run(app: &App) -> Result<()> {
         (prune::STRANGERS, Span::days(7)),
     ];
     let mut ledger = Ledger::lead(app).await?;
-    outbox::expire_copies(&mut ledger.tx, ledger.now).await?;
+    outbox::expire_copies(&mut ledger.tx, ledger.now - doubted).await?;
     for (what, kept_for) in kinds {
-        while ledger.tx.prune(what, ledger.now - kept_for).await? {
+        while ledger.tx.prune(what, ledger.now - doubted - kept_for).await? {
             ledger.commit().await?;
             ledger = Ledger::lead(app).await?;
         }

@@ -19,7 +19,7 @@ pub async fn turn(app: &App) -> Result<Option<Time>> {
     // One kind that keeps failing must not keep the others from their turn.
     let letters = if due(agenda.letters) { replay::give_up_waiting(app).await } else { Ok(()) };
     let keys = if due(agenda.keys) { keys::expire(app).await } else { Ok(()) };
-    let subjects = if due(agenda.subjects) { look(app, now).await } else { Ok(()) };
+    let subjects = if due(agenda.subjects) { super::repair::around(app, || look(app, now)).await } else { Ok(()) };
     letters.and(keys).and(subjects)?;
     Ok(earliest([agenda.subjects, agenda.keys, agenda.letters.filter(|at| *at > now)]))
 }

@@ -22,6 +22,7 @@ mod outbox;
 pub mod pings;
 pub mod presence;
 mod recovery;
+mod repair;
 pub mod replay;
 mod restore;
 pub mod silences;
@@ -46,6 +47,12 @@ pub enum Error {
     /// Nothing was stored, and the same request may work later.
     #[error("{0}")]
     Unavailable(String),
+    /// The database refuses the work, and will go on doing so until someone mends it.
+    #[error("{0}")]
+    Broken(String),
+    /// A stored value or file is damaged. flowwatch mends that itself, and the same request may then work.
+    #[error("{0}")]
+    Damaged(String),
     #[error("{0}")]
     NotFound(String),
     /// It cannot be done to the thing as it now is.
@@ -59,7 +66,12 @@ pub enum Error {
 
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
-        Error::Unavailable(format!("the database failed: {error}"))
+        let why = format!("the database failed: {error}");
+        match error {
+            store::Error::Unreadable { .. } | store::Error::Removed(_) => Error::Damaged(why),
+            passing if passing.is_transient() => Error::Unavailable(why),
+            _ => Error::Broken(why),
+        }
     }
 }
 
@@ -125,7 +137,9 @@ impl App {
 async fn persistently<T, F: Future<Output = Result<T>>>(record: impl Fn() -> F) -> Result<T> {
     loop {
         match record().await {
-            Err(Error::Unavailable(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+            Err(Error::Unavailable(_) | Error::Broken(_) | Error::Damaged(_)) => {
+                tokio::time::sleep(Duration::from_secs(1)).await
+            }
             outcome => return outcome,
         }
     }

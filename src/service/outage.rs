@@ -1,4 +1,4 @@
-//! Telling people that the database is gone, which cannot go through the outbox.
+//! Telling people of flowwatch's own trouble, which cannot go through the outbox.
 
 use std::sync::Arc;
 
@@ -19,10 +19,35 @@ use crate::{
 const TELL_AFTER: Span = Span::secs(15);
 /// The most that one attempt counts for. Anything longer is the clock jumping, or this process being frozen.
 const LONGEST_ATTEMPT: Span = Span::secs(6);
-const KIND: AlertKind = AlertKind::Database;
 
-/// A time without the database. Dropping it stops the telling.
+/// What flowwatch says of one kind of its own trouble.
+struct Words {
+    kind: AlertKind,
+    title: &'static str,
+    meaning: &'static str,
+    over: &'static str,
+    was: &'static str,
+}
+
+const NO_DATABASE: Words = Words {
+    kind: AlertKind::Database,
+    title: "flowwatch cannot use its database",
+    meaning: "Until it is back this node judges nothing, and answers 503 to what it cannot store.",
+    over: "flowwatch has its database again",
+    was: "without it",
+};
+
+const FAILING_WORK: Words = Words {
+    kind: AlertKind::Health,
+    title: "flowwatch cannot do all its work",
+    meaning: "It keeps trying. Until that succeeds, some trouble may go unnoticed and some requests get 503.",
+    over: "flowwatch does all its work again",
+    was: "failing",
+};
+
+/// A time in which flowwatch is in trouble itself. Dropping it stops the telling.
 pub struct Outage {
+    words: &'static Words,
     since: Time,
     /// When it will have lasted long enough to be told, and when it was last noted.
     tell_at: Time,
@@ -31,8 +56,19 @@ pub struct Outage {
 }
 
 impl Outage {
+    /// Of the database.
     pub fn begun(since: Time) -> Outage {
-        Outage { since, tell_at: since + TELL_AFTER, noted_at: since, telling: JoinSet::new() }
+        Outage { words: &NO_DATABASE, since, tell_at: since + TELL_AFTER, noted_at: since, telling: JoinSet::new() }
+    }
+
+    /// Of some of the work, while the database is there.
+    pub fn of_work(since: Time) -> Outage {
+        Outage { words: &FAILING_WORK, ..Outage::begun(since) }
+    }
+
+    /// The title of its recovery.
+    pub fn end_title(&self) -> &'static str {
+        self.words.over
     }
 
     /// Notes that it goes on, and starts to tell people once it has lasted long enough.
@@ -41,18 +77,19 @@ impl Outage {
         let passed = (now - self.noted_at).clamp(Span::ZERO, LONGEST_ATTEMPT);
         (self.tell_at, self.noted_at) = (now + (self.tell_at - self.noted_at) - passed, now);
         if self.telling.is_empty() && now >= self.tell_at {
-            let alert = Alert::new(Event::Opened, KIND, "flowwatch cannot use its database", now)
+            let alert = Alert::new(Event::Opened, self.words.kind, self.words.title, now)
                 .field("Seen", config.masker.head(why, 500))
                 .field("Since", config.zone().show(self.since))
-                .section("", ["Until it is back this node judges nothing, and answers 503 to what it cannot store."]);
+                .section("", [self.words.meaning]);
             self.telling.spawn(tell(Message::of(0, alert), config, clock.clone()));
         }
     }
 
     /// What to put in the outbox now that it is over, if it lasted long enough to be told.
     pub fn ended(&self, config: &Config, now: Time) -> Option<Alert> {
-        let alert = Alert::new(Event::Resolved, KIND, "flowwatch has its database again", now);
-        let was = format!("without it for {}, from {}", (now - self.since).rough(), config.zone().show(self.since));
+        let alert = Alert::new(Event::Resolved, self.words.kind, self.words.over, now);
+        let was =
+            format!("{} for {}, from {}", self.words.was, (now - self.since).rough(), config.zone().show(self.since));
         (!self.telling.is_empty()).then(|| alert.field("Was", was))
     }
 }

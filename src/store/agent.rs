@@ -1,13 +1,25 @@
 //! The alive mark, the workers' lease, and what a gap or a clock change moves.
 
 use super::{Db, Result, Tx};
-use crate::domain::{monitor::Gap, run::MAX_LOG, time::Time};
+use crate::domain::{
+    downtime::Downtime,
+    monitor::Gap,
+    run::MAX_LOG,
+    time::{Span, Time},
+};
+
+/// The tables and columns that say when a wait ends.
+const WAITS: &[(&str, &str)] =
+    &[("idempotency_key", "lease_until"), ("letter", "wake_at"), ("silence", "ends_at"), ("delivery", "not_before")];
+/// Those that say when one began.
+const WAITS_BEGUN: &[(&str, &str)] = &[("error", "told_at"), ("alert", "created_at"), ("delivery", "queued_at")];
 
 #[derive(Debug, Default, sqlx::FromRow)]
 pub struct Agent {
     pub alive_at: Option<Time>,
     pub leader: String,
     pub lease_until: Time,
+    pub downtime: Downtime,
 }
 
 /// The earliest time that each kind of timed work is due.
@@ -35,8 +47,8 @@ impl Db {
 
 impl Tx {
     pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {
-        let sql = "UPDATE agent SET alive_at = $1, leader = $2, lease_until = $3";
-        self.execute(sql, args![agent.alive_at, agent.leader, agent.lease_until]).await.map(drop)
+        let sql = "UPDATE agent SET alive_at = $1, leader = $2, lease_until = $3, downtime = $4";
+        self.execute(sql, args![agent.alive_at, agent.leader, agent.lease_until, agent.downtime]).await.map(drop)
     }
 
     /// Adds a run with a long log and takes it away again. A full disk can have room for a mark and none for a ping.
@@ -60,21 +72,22 @@ impl Tx {
         Ok(())
     }
 
+    /// Moves the waits that end after `from` forward, since the clock has come forward and no time has passed.
+    pub async fn put_off_waits(&mut self, from: Time, by: Span) -> Result<()> {
+        self.shift(WAITS, from, by).await
+    }
+
+    async fn shift(&mut self, columns: &[(&str, &str)], after: Time, by: Span) -> Result<()> {
+        for (table, column) in columns {
+            let sql = format!("UPDATE {table} SET {column} = {column} + $1 WHERE {column} > $2");
+            self.execute(&sql, args![by, after]).await?;
+        }
+        Ok(())
+    }
+
     /// Moves every wait by as much as the clock was set back, from `was` to `now`.
     pub async fn rewind_waits(&mut self, was: Time, now: Time) -> Result<()> {
-        let waits = [
-            ("idempotency_key", "lease_until"),
-            ("letter", "wake_at"),
-            ("silence", "ends_at"),
-            ("error", "told_at"),
-            ("alert", "created_at"),
-            ("delivery", "queued_at"),
-            ("delivery", "not_before"),
-        ];
-        for (table, column) in waits {
-            let sql = format!("UPDATE {table} SET {column} = {column} - $1 WHERE {column} > $2");
-            self.execute(&sql, args![was - now, now]).await?;
-        }
+        self.shift(&[WAITS, WAITS_BEGUN].concat(), now, now - was).await?;
         self.execute("DELETE FROM destination", args![]).await.map(drop)
     }
 }

@@ -27,6 +27,8 @@ pub struct Stored {
     /// The route's name; empty for the top level.
     pub route: String,
     pub document: Alert,
+    /// The incident that it speaks for, which for an error can become known only later.
+    pub incident_id: Option<i64>,
     /// Nobody had it after ten minutes.
     pub undelivered: bool,
     pub delivered_at: Option<Time>,
@@ -36,7 +38,16 @@ pub struct Stored {
 impl Stored {
     /// It gets its id when it is written.
     pub fn new(subject_id: Option<i64>, route: &str, document: Alert) -> Stored {
-        Stored { id: 0, subject_id, route: route.into(), document, undelivered: false, delivered_at: None, via: None }
+        Stored {
+            id: 0,
+            subject_id,
+            route: route.into(),
+            incident_id: document.incident_id,
+            document,
+            undelivered: false,
+            delivered_at: None,
+            via: None,
+        }
     }
 }
 

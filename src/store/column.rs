@@ -10,6 +10,7 @@ use crate::domain::{
     class::Class,
     counts::Counts,
     delivery::{self, Pace},
+    downtime::Downtime,
     error,
     incident::Kind,
     key, letter,
@@ -143,4 +144,4 @@ words_columns!(
     letter::Status,
     subject::Type
 );
-json_columns!(Alert, Pace, Patterns, Rules, State, Counts, Memory, letter::Execution);
+json_columns!(Alert, Downtime, Pace, Patterns, Rules, State, Counts, Memory, letter::Execution);

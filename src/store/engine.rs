@@ -2,6 +2,7 @@
 
 use std::{
     ops::{Deref, DerefMut},
+    sync::Arc,
     time::Duration,
 };
 
@@ -11,7 +12,7 @@ use sqlx::{
     postgres::PgRow, sqlite::SqliteRow,
 };
 
-use super::{Error, Result, column::Arg};
+use super::{Error, Result, column::Arg, faults::Faults, sqlite::SqliteFile};
 
 /// The longest wait for a turn or a statement, so that a caller hears within five seconds.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -24,13 +25,18 @@ pub(super) async fn in_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> R
 
 pub(super) enum Session {
     Sqlite(PoolConnection<Sqlite>),
-    SqliteTx(Transaction<'static, Sqlite>),
+    SqliteTx(Transaction<'static, Sqlite>, Arc<SqliteFile>),
     Postgres(PoolConnection<Postgres>),
     PostgresTx(Transaction<'static, Postgres>),
 }
 
 /// A connection to read from.
-pub struct Db(pub(super) Session);
+pub struct Db {
+    session: Session,
+    faults: Arc<Faults>,
+    /// In a transaction, how much text its statements have been given.
+    written: Option<usize>,
+}
 
 pub trait Record: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
 impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Record for T {}
@@ -67,14 +73,32 @@ macro_rules! bound {
 }
 
 impl Db {
-    fn is_sqlite(&self) -> bool {
-        matches!(self.0, Session::Sqlite(_) | Session::SqliteTx(_))
+    pub(super) fn new(session: Session, faults: Arc<Faults>) -> Db {
+        let written = matches!(session, Session::SqliteTx(..) | Session::PostgresTx(_)).then_some(0);
+        Db { session, faults, written }
+    }
+
+    pub(super) fn is_sqlite(&self) -> bool {
+        matches!(self.session, Session::Sqlite(_) | Session::SqliteTx(..))
+    }
+
+    fn count_bytes(&mut self, args: &[Arg]) {
+        let length = |arg: &Arg| if let Arg::Text(Some(text)) = arg { text.len() } else { 0 };
+        self.written = self.written.map(|written| written + args.iter().map(length).sum::<usize>());
+    }
+
+    pub(super) fn stop_counting_bytes(&mut self) {
+        self.written = None;
+    }
+
+    fn noted<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| self.faults.note(error, self.written))
     }
 
     fn connection(&mut self) -> Connection<'_> {
-        match &mut self.0 {
+        match &mut self.session {
             Session::Sqlite(session) => Connection::Sqlite(session),
-            Session::SqliteTx(session) => Connection::Sqlite(session),
+            Session::SqliteTx(session, _) => Connection::Sqlite(session),
             Session::Postgres(session) => Connection::Postgres(session),
             Session::PostgresTx(session) => Connection::Postgres(session),
         }
@@ -82,12 +106,14 @@ impl Db {
 
     /// Boxed and not generic, so that it is compiled once and its callers' futures stay small.
     fn fetch<'a>(&'a mut self, sql: &'a str, args: Vec<Arg<'a>>) -> BoxFuture<'a, Result<Rows>> {
-        Box::pin(in_time(async move {
-            match self.connection() {
-                Connection::Sqlite(connection) => bound!(sql, args).fetch_all(connection).await.map(Rows::Sqlite),
-                Connection::Postgres(connection) => bound!(sql, args).fetch_all(connection).await.map(Rows::Postgres),
-            }
-        }))
+        self.count_bytes(&args);
+        Box::pin(async move {
+            let rows = match self.connection() {
+                Connection::Sqlite(db) => in_time(bound!(sql, args).fetch_all(db)).await.map(Rows::Sqlite),
+                Connection::Postgres(db) => in_time(bound!(sql, args).fetch_all(db)).await.map(Rows::Postgres),
+            };
+            self.noted(rows)
+        })
     }
 
     pub(super) async fn all<T: Record>(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<Vec<T>> {
@@ -95,7 +121,7 @@ impl Db {
             Rows::Sqlite(rows) => rows.iter().map(T::from_row).collect(),
             Rows::Postgres(rows) => rows.iter().map(T::from_row).collect(),
         };
-        Ok(records?)
+        self.noted(records.map_err(Error::from))
     }
 
     pub(super) async fn first<T: Record>(&mut self, sql: &str, args: Vec<Arg<'_>>) -> Result<Option<T>> {
@@ -183,15 +209,19 @@ pub struct Tx {
 }
 
 impl Tx {
-    pub(super) fn new(session: Session) -> Tx {
-        Tx { db: Db(session), counters: Vec::new() }
+    pub(super) fn new(db: Db) -> Tx {
+        Tx { db, counters: Vec::new() }
     }
 
     /// Gives the number of rows that changed.
     pub(super) fn execute<'a>(&'a mut self, sql: &'a str, args: Vec<Arg<'a>>) -> BoxFuture<'a, Result<u64>> {
-        Box::pin(in_time(async move {
-            on_either!(self.db, |connection| Ok(bound!(sql, args).execute(connection).await?.rows_affected()))
-        }))
+        self.db.count_bytes(&args);
+        Box::pin(async move {
+            let changed = on_either!(self.db, |connection| {
+                in_time(bound!(sql, args).execute(connection)).await.map(|done| done.rows_affected())
+            });
+            self.db.noted(changed)
+        })
     }
 
     /// As `over`, for a statement that returns nothing.
@@ -245,11 +275,15 @@ impl Tx {
         let counters = std::mem::take(&mut self.counters);
         let counters: Vec<_> = counters.into_iter().map(|(counter, last)| (counter.as_str(), last)).collect();
         self.save("counter", "name", "last", counters.iter().map(|(name, last)| args![*name, *last]).collect()).await?;
-        match self.db.0 {
-            Session::SqliteTx(transaction) => in_time(transaction.commit()).await,
+        let Db { session, faults, written } = self.db;
+        let outcome = match session {
+            Session::SqliteTx(transaction, file) => {
+                in_time(transaction.commit()).await.and_then(|()| file.check_in_place())
+            }
             Session::PostgresTx(transaction) => in_time(transaction.commit()).await,
             Session::Sqlite(_) | Session::Postgres(_) => Ok(()),
-        }
+        };
+        outcome.inspect_err(|error| faults.note(error, written))
     }
 }
 

@@ -14,6 +14,7 @@ pub mod deliveries;
 mod engine;
 pub mod errors;
 pub mod executions;
+mod faults;
 pub mod glance;
 pub mod incidents;
 pub mod jobs;
@@ -26,7 +27,9 @@ mod names;
 pub mod page;
 pub mod prune;
 pub mod runs;
+pub mod set_aside;
 pub mod silences;
+mod sqlite;
 pub mod subjects;
 pub mod tallies;
 pub mod witness;
@@ -47,6 +50,16 @@ pub enum Error {
     TimedOut,
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },
+    #[error("a value in the column {column} cannot be read")]
+    Unreadable { column: String },
+    #[error("{} or its log has been deleted or replaced", .0.display())]
+    Removed(PathBuf),
+    #[error(
+        "another file has taken the place of {}. Restart flowwatch to use it. What flowwatch had is saved in {}",
+        path.display(),
+        rescued.display()
+    )]
+    Replaced { path: PathBuf, rescued: PathBuf },
     #[error("another flowwatch is using {}", .0.display())]
     InUse(PathBuf),
     #[error(
@@ -59,7 +72,10 @@ pub enum Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Error::Database(error)
+        match error {
+            sqlx::Error::ColumnDecode { index, .. } => Error::Unreadable { column: index.trim_matches('"').into() },
+            other => Error::Database(other),
+        }
     }
 }
 

@@ -48,7 +48,7 @@ pub async fn write_pings(app: Arc<App>) {
     }
 }
 
-/// Logs a failure. What was not done is still in the database, for the next turn.
+/// Logs a failure, and has the node's health follow it. What was not done is still in the database, for the next turn.
 fn noted<T>(app: &App, worker: &str, outcome: Result<T>) -> Option<T> {
     match &outcome {
         Ok(_) | Err(Error::NotLeading) => {}
@@ -57,6 +57,7 @@ fn noted<T>(app: &App, worker: &str, outcome: Result<T>) -> Option<T> {
         }
         Err(_) => {}
     }
+    app.health.record(worker, &outcome, app.clock.now());
     outcome.ok()
 }
 
@@ -75,30 +76,43 @@ async fn turn<T>(app: &App, worker: &'static str, work: impl Future<Output = Res
 }
 
 async fn keep_presence(app: Arc<App>) {
-    let (mut outage, mut last_good) = (None, app.clock.now());
+    let mut without_database = None;
+    let mut failing_work = None;
+    let mut last_good = app.clock.now();
     loop {
-        sleep(if outage.is_some() { SECOND } else { MARK_EVERY }).await;
+        sleep(if without_database.is_some() { SECOND } else { MARK_EVERY }).await;
         app.health.turned("presence");
-        let tried_at = app.clock.now();
-        if let Err(error) = presence::mark(&app).await {
-            let outage = outage.get_or_insert_with(|| {
-                tracing::error!("{}", app.config().masker.mask(&error.to_string()));
-                Outage::begun(last_good.max(tried_at - Span::from(MARK_EVERY)))
-            });
-            outage.goes_on(&error.to_string(), app.config(), &app.clock);
-            continue;
+        let since = last_good.max(app.clock.now() - Span::from(MARK_EVERY));
+        let trouble = presence::mark(&app).await.err().map(|error| error.to_string());
+        let has_database = trouble.is_none();
+        follow(&app, &mut without_database, trouble, || Outage::begun(since)).await;
+        if has_database {
+            last_good = app.clock.now();
+            let trouble = Some(app.health.status().failing.join("; ")).filter(|all| !all.is_empty());
+            follow(&app, &mut failing_work, trouble, || Outage::of_work(since)).await;
         }
-        last_good = app.clock.now();
-        let Some(over) = &outage else { continue };
-        // A node that has told of an outage tells of its end, and tries until that is in the outbox.
-        if let Some(alert) = over.ended(&app.config(), last_good)
-            && noted(&app, "presence", incidents::announce(&app, alert).await).is_none()
-        {
-            continue;
-        }
-        tracing::info!("the database takes writes again");
-        outage = None;
     }
+}
+
+/// Begins, carries on or ends an outage, by whether there is `trouble` now.
+async fn follow(app: &App, outage: &mut Option<Outage>, trouble: Option<String>, begin: impl FnOnce() -> Outage) {
+    let config = app.config();
+    if let Some(why) = trouble {
+        let outage = outage.get_or_insert_with(|| {
+            tracing::error!("{}", config.masker.mask(&why));
+            begin()
+        });
+        return outage.goes_on(&why, config, &app.clock);
+    }
+    let Some(over) = outage else { return };
+    // A node that has told of an outage tells of its end, and tries until that is in the outbox.
+    if let Some(alert) = over.ended(&config, app.clock.now())
+        && incidents::announce(app, alert).await.is_err()
+    {
+        return;
+    }
+    tracing::info!("{}", over.end_title());
+    *outage = None;
 }
 
 /// Sleeps until the earliest deadline, and at most a second. It also nudges the workers that only wait.
@@ -120,7 +134,7 @@ async fn deliver(app: Arc<App>) {
         for destination in ready.iter().flat_map(|ready| &ready.destinations) {
             let (app, name) = (app.clone(), destination.clone());
             senders.start(destination, async move {
-                if noted(&app, "delivery", delivery::send_next(&app, &name).await).is_none() {
+                if noted(&app, &format!("delivery {name}"), delivery::send_next(&app, &name).await).is_none() {
                     sleep(SECOND).await;
                 }
             });
@@ -157,7 +171,9 @@ async fn replay_letters(app: Arc<App>) {
         for workflow in turn(&app, "replay", replay::workflows_due(&app)).await.into_iter().flatten() {
             let app = app.clone();
             running.start(&workflow.to_string(), async move {
-                while noted(&app, "replay", replay::next_automatic(&app, workflow).await) == Some(true) {
+                while noted(&app, &format!("replay {workflow}"), replay::next_automatic(&app, workflow).await)
+                    == Some(true)
+                {
                     sleep(REPLAY_SPACING).await;
                 }
             });

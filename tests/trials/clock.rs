@@ -1,6 +1,7 @@
 //! A clock that jumps, and nodes whose clocks disagree.
 
 use flowwatch::{
+    clock::Steadier,
     domain::time::Span,
     service::{outage::Outage, presence},
 };
@@ -113,4 +114,82 @@ async fn a_node_whose_clock_is_behind_steps_aside_until_it_is_alone() {
         step(&behind).await.ok();
     }
     assert!(presence::is_leading(&behind.app));
+}
+
+#[test]
+fn a_jump_is_believed_only_once_it_has_lasted() {
+    let start = time(START);
+    for jump in [span("365d"), span("30d") * -1, span("11s")] {
+        let mut steadier = Steadier::default();
+        let mut read = |wrong_by, elapsed| steadier.read(start + span(elapsed) + wrong_by, span(elapsed)) - start;
+        assert_eq!(read(Span::ZERO, "0s"), Span::ZERO);
+        assert_eq!([read(jump, "1s"), read(jump, "30s"), read(Span::ZERO, "31s")], ["1s", "30s", "31s"].map(span));
+        assert_eq!([read(jump, "40s"), read(jump, "69s")], ["40s", "69s"].map(span));
+        assert_eq!(read(jump, "70s"), Span(jump.0 + 70_000));
+    }
+}
+
+on_both! {
+    async fn a_clock_that_goes_back_and_returns_blames_no_job(backend) {
+        let weekly = |name, rule| format!("[[monitor]]\nname = '{name}'\n{rule}\n");
+        let config = [("A", "every = '7d'"), ("B", "every = '7d'"), ("C", "cron = '0 3 * * 3'"), ("D", "cron = '0 3 * * 3'")];
+        let mut world = World::start(backend, &config.map(|(name, rule)| weekly(name, rule)).concat()).await;
+        jump(&world, span("30d") * -1).await;
+        world.pass("2m").await;
+        world.ping("b").await;
+        world.ping("d").await;
+        jump(&world, span("30d")).await;
+        world.told(&[]).await;
+        let due: Vec<_> = world.list("monitors").await.iter().map(|monitor| monitor["due_at"].clone()).collect();
+        assert_eq!(due, ["2027-01-11T09:00:00Z", "2027-01-11T09:02:00Z", "2027-01-06T03:00:00Z", "2027-01-06T03:00:00Z"]);
+    }
+
+    async fn a_clock_that_runs_ahead_prunes_nothing_and_its_false_alarm_is_taken_back(backend) {
+        let mut world = World::start(backend, "[[monitor]]\nname = 'Job'\nevery = '7d'").await;
+        for _ in 0..3 {
+            world.ping("job").await;
+        }
+        world.report("keys/commit", json!({"scope": "orders", "key": "1"})).await.ok();
+        jump(&world, span("365d")).await;
+        world.pass("5m").await;
+        jump(&world, span("365d") * -1).await;
+        world.pass("5m").await;
+        world.told(&["Job is late", "Job has recovered"]).await;
+        assert_eq!(world.list("monitors/job/runs").await.len(), 3);
+        assert_eq!(world.report("keys/claim", json!({"scope": "orders", "key": "1"})).await.ok()["state"], "done");
+    }
+}
+
+/// A second node on `first`'s database, whose clock is ahead by this much.
+async fn second_node(first: &World, config: &str, ahead: Span) -> World {
+    let setup = Setup::new(Sqlite, &format!("{config}\n[database]\nurl = '{}'", first.setup.database)).await;
+    World::start_at(setup, first.clock.now() + ahead).await
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn nodes_whose_clocks_differ_a_little_see_no_gap() {
+    for ahead in [Span(9500), Span(-9500)] {
+        let first = World::start(Postgres, "").await;
+        let second = second_node(&first, "", ahead).await;
+        first.report("keys/claim", json!({"scope": "orders", "key": "1", "lease": "15s", "payload": 1})).await.ok();
+        for _ in 0..15 {
+            for node in [&first, &second] {
+                jump(node, span("2s")).await;
+            }
+        }
+        let claim = first.report("keys/claim", json!({"scope": "orders", "key": "1"})).await.ok();
+        assert_eq!(claim["state"], "claimed", "no gap has extended the lease");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_node_with_an_older_file_says_what_it_drops_and_changes() {
+    let first = World::start(Postgres, &format!("{HOURLY}[[monitor]]\nname = 'New'\nevery = '1h'")).await;
+    let mut older = second_node(&first, &HOURLY.replace("1h", "1d"), Span::ZERO).await;
+    presence::leave(&first.app).await.unwrap();
+    jump(&older, span("2s")).await;
+    let told = older.told(&["A node with a different configuration has taken over"]).await;
+    assert_has!(told, "No longer watched:\nNew", "Watched by other rules:\nJob");
 }

@@ -1,8 +1,10 @@
 //! Attempts to break the three promises. `docs/reliability.md` says what each shows, and how to run it for longer.
 
 mod backups;
+mod beliefs;
 mod clock;
 mod crashes;
+mod damage;
 mod fuzz;
 mod limits;
 mod model;

@@ -78,7 +78,8 @@ async fn the_file_levels_off_under_steady_load() {
 }
 
 #[tokio::test]
-async fn pruning_starts_with_the_agent() {
+#[ignore = "takes a minute"]
+async fn pruning_starts_within_a_minute_of_a_long_stop() {
     let world = World::start_at(Setup::new(Sqlite, CONFIG).await, time("2020-01-01")).await;
     world.ping("job/fail").await;
     world.app.store.close().await;

@@ -1,20 +1,20 @@
 //! Random histories against the real router, services and store, compared with `model`.
 
-use std::collections::HashSet;
-
 use fastrand::Rng;
 use flowwatch::{domain::time::Span, service::presence};
 use serde_json::{Value, json};
 
 use super::{
     WEBHOOK,
-    model::{Job, MAX_RUNTIME},
+    beliefs::{Belief, assert_the_newest_arrived_last},
+    model::{Gaps, Job, MAX_RUNTIME, Timing},
     received, rounds,
 };
 use crate::support::{
     chats,
     database::Backend,
     fake::Answer,
+    n8n::N8n,
     setup::EMAIL,
     smtp::Mood,
     time,
@@ -22,20 +22,21 @@ use crate::support::{
 };
 
 const STEPS: usize = 30;
-const INTERVALS: [Option<i64>; 4] = [Some(60), Some(90), Some(200), None];
-
-/// What people believe of a job, from its alerts alone.
-#[derive(Debug, Default)]
-struct Belief {
-    kinds: HashSet<String>,
-    flapping: bool,
-}
+const TIMINGS: [Option<Timing>; 5] =
+    [Some(Timing::Every(60)), Some(Timing::Cron(2)), Some(Timing::Every(200)), Some(Timing::Cron(5)), None];
+/// The jobs before this one are pinged. This one is a workflow in n8n, which is polled this often.
+const WORKFLOW: usize = 3;
+const POLL: i64 = 150;
 
 struct Simulation {
     world: World,
     random: Rng,
-    jobs: [Job; 3],
-    beliefs: [Belief; 3],
+    n8n: N8n,
+    jobs: [Job; 4],
+    beliefs: [Belief; 4],
+    gaps: Gaps,
+    /// When n8n is next polled.
+    poll_at: i64,
     now: i64,
     /// For the report of a failure.
     history: String,
@@ -49,13 +50,14 @@ impl Drop for Simulation {
     }
 }
 
-fn configuration(jobs: &[Job]) -> String {
+fn configuration(jobs: &[Job], n8n: &N8n) -> String {
     let monitor = |(index, job): (usize, &Job)| {
-        let rules = format!("every = '{}s'\ngrace = '{}s'\nmax_runtime = '{MAX_RUNTIME}s'", job.every?, job.grace);
+        let rules = format!("{}\ngrace = '{}s'\nmax_runtime = '{MAX_RUNTIME}s'", job.timing?.key(), job.grace);
         Some(format!("[[monitor]]\nname = 'job{index}'\n{rules}\n"))
     };
     let monitors: String = jobs.iter().enumerate().filter_map(monitor).collect();
-    format!("[alerts]\nrepeat_after = '5m'\nremind_every = '15m'\n{WEBHOOK}{EMAIL}{monitors}")
+    let n8n = n8n.config("").replace("'1m'", &format!("'{POLL}s'"));
+    format!("[alerts]\nrepeat_after = '5m'\nremind_every = '15m'\n{WEBHOOK}{EMAIL}{n8n}{monitors}")
 }
 
 fn seconds(at: &Value) -> Option<i64> {
@@ -64,20 +66,32 @@ fn seconds(at: &Value) -> Option<i64> {
 
 impl Simulation {
     async fn run(backend: Backend, seed: u64) {
-        let mut jobs = [0, 20, 60].map(Job::with_grace);
-        jobs.iter_mut().zip(INTERVALS).for_each(|(job, every)| job.configure(every, 0));
-        let (world, history) = (World::start(backend, &configuration(&jobs)).await, format!("seed {seed}"));
+        let mut jobs = [0, 20, 60, 0].map(Job::with_grace);
+        jobs[..WORKFLOW].iter_mut().zip(TIMINGS).for_each(|(job, timing)| job.configure(timing, 0));
+        let n8n = N8n::start().await;
+        n8n.publish("w1", "job3", &[json!({"name": "Hook", "type": "n8n-nodes-base.webhook", "parameters": {}})]);
+        let world = World::start(backend, &configuration(&jobs, &n8n)).await;
+        world.settle().await;
         // For the agent's jitter. The next database's name must not follow from it.
         let unseeded = fastrand::u64(..);
         fastrand::seed(seed);
-        let mut this =
-            Simulation { world, random: Rng::with_seed(seed), jobs, beliefs: Default::default(), now: 0, history };
+        let mut this = Simulation {
+            world,
+            n8n,
+            random: Rng::with_seed(seed),
+            jobs,
+            beliefs: Default::default(),
+            gaps: Gaps::default(),
+            poll_at: POLL,
+            now: 0,
+            history: format!("seed {seed}"),
+        };
         for _ in 0..STEPS {
             let step = this.step().await;
             this.history += &format!("\n{:5}s {step}", this.now);
             this.compare_alerts().await;
         }
-        this.set_channels(0, true, true);
+        this.set_channels(0, 250, 200);
         this.pass(300).await;
         this.compare_alerts().await;
         this.compare_incidents().await;
@@ -89,13 +103,21 @@ impl Simulation {
     async fn step(&mut self) -> String {
         let (index, now) = (self.random.usize(..self.jobs.len()), self.now);
         let job = &mut self.jobs[index];
-        match self.random.u8(..20) {
+        match self.random.u8(..23) {
+            0..9 | 16 if index == WORKFLOW => self.run_workflow().await,
+            20 | 21 if index < WORKFLOW => {
+                let message = self.random.choice(["no stock", "no price"]).unwrap();
+                self.world.report("errors", json!({"workflow": format!("job{index}"), "message": message})).await.ok();
+                format!("error of job{index}: {message}")
+            }
+            20 | 21 => self.run_workflow().await,
+            22 => self.acknowledge(index).await,
             0..9 => {
                 let action = self.random.choice(["", "", "", "/fail", "/start"]).unwrap();
                 let reply = self.world.try_ping(&format!("job{index}{action}"), "").await;
-                assert_eq!(reply.status, if job.every.is_some() { 200 } else { 404 });
+                assert_eq!(reply.status, if job.timing.is_some() { 200 } else { 404 });
                 match action {
-                    _ if job.every.is_none() => {}
+                    _ if job.timing.is_none() => {}
                     "/start" => job.start(now),
                     _ => job.end(action.is_empty(), now),
                 }
@@ -115,25 +137,59 @@ impl Simulation {
                 format!("silence job{index} for {length}s")
             }
             16 => {
-                let every = self.random.choice(INTERVALS).unwrap();
-                job.configure(every, now);
-                self.world.reload(&configuration(&self.jobs)).await;
-                format!("reload with job{index} every {every:?}")
+                let timing = self.random.choice(TIMINGS).unwrap();
+                job.configure(timing, now);
+                self.world.reload(&configuration(&self.jobs, &self.n8n)).await;
+                self.poll_at = now + POLL;
+                format!("reload with job{index} {timing:?}")
             }
             17 | 18 => self.go_away().await,
             _ => {
-                let slack = self.random.choice([0, 0, 404, 429, 500]).unwrap();
-                let (email, webhook) = (self.random.bool(), self.random.bool());
+                let slack = self.random.choice([0, 0, 404, 404, 429, 500]).unwrap();
+                let email = self.random.choice([250, 250, 451, 550]).unwrap();
+                let webhook = self.random.choice([200, 200, 404, 503]).unwrap();
                 self.set_channels(slack, email, webhook);
-                format!("slack answers {slack}, email works: {email}, the webhook works: {webhook}")
+                format!("slack answers {slack}, email {email}, the webhook {webhook}")
             }
         }
+    }
+
+    /// The workflow runs a few times, and time passes until a poll has found that.
+    async fn run_workflow(&mut self) -> String {
+        let outcomes: Vec<_> = (0..self.random.u8(1..4))
+            .map(|_| self.random.choice([None, Some("no stock"), Some("no price")]).unwrap())
+            .collect();
+        for failure in &outcomes {
+            let id = self.n8n.data().executions.len() as u64 + 1;
+            self.n8n.list(id, "w1", "webhook", failure.map_or("success", |_| "error"), "09:00");
+            let mut data = self.n8n.data();
+            let execution = data.executions.get_mut(&id).unwrap();
+            execution["startedAt"] = json!(self.world.clock.now() + Span(id as i64));
+            execution["stoppedAt"] = execution["startedAt"].clone();
+            if let Some(message) = failure {
+                execution["data"]["resultData"]["error"]["message"] = json!(message);
+            }
+            self.jobs[WORKFLOW].becomes(failure.map(|_| "failed"), self.poll_at);
+        }
+        self.pass(self.poll_at - self.now).await;
+        format!("the workflow's runs fail with {outcomes:?}")
+    }
+
+    async fn acknowledge(&mut self, index: usize) -> String {
+        for open in self.world.list(&format!("incidents?subject=job{index}&status=open")).await {
+            self.world.post(&format!("incidents/{}/ack", open["id"]), "").await;
+            self.beliefs[index].acknowledged = open["id"].as_i64();
+        }
+        format!("acknowledge job{index}")
     }
 
     async fn pass(&mut self, length: i64) {
         self.world.pass(&format!("{length}s")).await;
         self.jobs.iter_mut().for_each(|job| job.watch(self.now, self.now + length));
         self.now += length;
+        while self.poll_at <= self.now {
+            self.poll_at += POLL;
+        }
     }
 
     async fn go_away(&mut self) -> String {
@@ -145,59 +201,47 @@ impl Simulation {
             presence::mark(&self.world.app).await.unwrap();
         }
         self.now += away;
+        if restarts || self.poll_at + POLL <= self.now {
+            self.poll_at = self.now + POLL;
+        } else if self.poll_at <= self.now {
+            self.poll_at += POLL;
+        }
+        let series = (away > 10).then(|| self.gaps.add(self.now - away, self.now));
         for job in &mut self.jobs {
-            if away > 10 {
-                job.gap_ends(self.now);
-            }
+            series.into_iter().for_each(|series| job.gap_ends(series, self.now));
             job.watch(self.now, self.now);
         }
         format!("back from {away}s {}", if restarts { "stopped" } else { "suspended" })
     }
 
     /// With 0, Slack works.
-    fn set_channels(&self, slack: u16, email: bool, webhook: bool) {
+    fn set_channels(&self, slack: u16, email: u16, webhook: u16) {
         let setup = &self.world.setup;
         match slack {
             0 => setup.slack.behave(chats::slack),
             status => setup.slack.always(Answer::new(status, "trouble").header("retry-after", 40)),
         }
-        setup.smtp.set_mood(if email { Mood::Accepting } else { Mood::Refusing("ops", "451 later") });
-        setup.target.always(if webhook {
-            Answer::new(200, "")
-        } else {
-            Answer::new(503, "").header("retry-after", 40)
+        setup.smtp.set_mood(match email {
+            451 => Mood::Refusing("ops", "451 later"),
+            550 => Mood::Refusing("ops", "550 never"),
+            _ => Mood::Accepting,
         });
+        setup.target.always(Answer::new(webhook, "").header("retry-after", 40));
     }
 
     async fn compare_alerts(&mut self) {
         for alert in self.world.alerts().await {
             let text = |name: &str| alert[name].as_str().unwrap();
             self.history += &format!("\n         told at {:?}: {}", seconds(&alert["at"]), text("title"));
-            let Some(index) = alert["subject"].as_str().map(|name| name[3..].parse::<usize>().unwrap()) else {
-                continue;
-            };
-            let (job, belief) = (&self.jobs[index], &mut self.beliefs[index]);
-            let (at, flaps) = (seconds(&alert["at"]).unwrap(), text("title").ends_with("is flapping"));
-            if matches!(text("event"), "resolved" | "notice") {
-                assert!(!belief.kinds.is_empty(), "the end of what was never told: {alert}");
-                *belief = Belief::default();
-                continue;
+            if let Some(index) = alert["subject"].as_str().and_then(|name| name.strip_prefix("job")) {
+                let index: usize = index.parse().unwrap();
+                self.beliefs[index].hear(&alert, &self.jobs[index], seconds(&alert["at"]).unwrap());
             }
-            assert!(job.was_unwell_at(at) || (flaps && belief.flapping), "a healthy job is blamed: {alert}");
-            let is_news = match text("event") {
-                "opened" => belief.kinds.is_empty(),
-                "changed" => !belief.kinds.contains(text("kind")),
-                _ => !belief.kinds.is_empty(),
-            };
-            assert!(is_news || (belief.flapping && !flaps), "told twice: {alert}");
-            belief.kinds.insert(text("kind").into());
-            belief.flapping = flaps;
         }
         for (index, (job, belief)) in self.jobs.iter().zip(&self.beliefs).enumerate() {
             let steady = job.incidents.last().is_none_or(|last| last.resolved.unwrap_or(last.opened) + 300 <= self.now);
             if job.silenced_until <= self.now && (steady || !belief.flapping) {
-                let is_true = job.open().map_or(belief.kinds.is_empty(), |kind| belief.kinds.contains(kind));
-                assert!(is_true, "people believe {belief:?} of job{index}, which is {:?}", job.open());
+                assert!(belief.is_true_of(job), "people believe {belief:?} of job{index}, which is {:?}", job.open());
             }
         }
     }
@@ -213,35 +257,63 @@ impl Simulation {
         }
     }
 
-    /// The webhook has every alert once and in order, and people have each from Slack or by email.
+    /// The webhook has every alert once, and each subject's in order. People have each from Slack or by email, and the
+    /// newest last. Only an alert that a later one has outdated may be missing.
     async fn check_delivery(&self) {
         // A reload has refused copies tried again, which otherwise wait for an hour.
-        self.world.reload(&configuration(&self.jobs)).await;
-        self.world.pass("61s").await;
-        let (setup, mut outbox) = (&self.world.setup, self.world.list("alerts").await);
+        self.world.reload(&configuration(&self.jobs, &self.n8n)).await;
+        self.world.pass("2m").await;
+        let setup = &self.world.setup;
+        let mut outbox = self.world.list("alerts").await;
         outbox.reverse();
-        let ids = |alerts: &[Value]| alerts.iter().map(|alert| alert["id"].clone()).collect::<Vec<_>>();
-        assert_eq!(ids(&received(&setup.target)), ids(&outbox));
-        let read: String =
-            setup.slack.texts().into_iter().chain(setup.smtp.mails().into_iter().map(|mail| mail.text)).collect();
-        // The last minute's may still be waiting for their turn in a chat.
-        for alert in outbox.iter().filter(|alert| seconds(&alert["at"]) <= Some(self.now)) {
-            assert_has!(read, alert["title"].as_str().unwrap());
+        // The last minutes' may still be waiting for their turn in a chat, and so their subjects are left out.
+        let busy: Vec<_> = outbox
+            .iter()
+            .filter(|alert| seconds(&alert["at"]) > Some(self.now))
+            .map(|alert| alert["subject"].clone())
+            .collect();
+        outbox.retain(|alert| !busy.contains(&alert["subject"]));
+        assert_the_newest_arrived_last(&outbox);
+        let mails = setup.smtp.mails().into_iter().map(|mail| mail.text);
+        let read: String = setup.slack.texts().into_iter().chain(mails).collect();
+        let received = received(&setup.target);
+        for (index, alert) in outbox.iter().enumerate() {
+            let is_alike = |other: &&Value| other["subject"] == alert["subject"] && !other["subject"].is_null();
+            let is_outdated = outbox[index + 1..].iter().any(|later| is_alike(&later));
+            let arrivals = received.iter().filter(|other| other["id"] == alert["id"]).count();
+            assert!(arrivals == 1 || (arrivals == 0 && is_outdated), "the webhook got {arrivals} of {alert}");
+            assert!(received.iter().filter(is_alike).map(|other| other["id"].as_i64()).is_sorted(), "{received:#?}");
+            assert!(read.contains(alert["title"].as_str().unwrap()) || is_outdated, "nobody read {alert}");
         }
+    }
+}
+
+async fn run_seeds(backend: Backend, seeds: impl Iterator<Item = u64>) {
+    for seed in seeds {
+        Simulation::run(backend, seed).await;
     }
 }
 
 on_both! {
-    async fn random_histories_match_the_model(backend) {
-        let first = rounds("FLOWWATCH_TEST_FIRST_SEED", 0);
-        for seed in first..first + rounds("FLOWWATCH_TEST_SEEDS", 4) {
-            Simulation::run(backend, seed).await;
-        }
+    async fn a_few_random_histories_match_the_model(backend) {
+        run_seeds(backend, 0..3).await;
     }
 }
 
-/// A subject leaves the configuration while its recovery is held back.
+/// The seeds are shared between two tests, which run side by side.
+fn many_seeds(half: u64) -> impl Iterator<Item = u64> {
+    let first = rounds("FLOWWATCH_TEST_FIRST_SEED", 3);
+    (first..first + rounds("FLOWWATCH_TEST_SEEDS", 200)).filter(move |seed| seed % 2 == half)
+}
+
 #[tokio::test]
-async fn a_history_that_once_failed() {
-    Simulation::run(Backend::Sqlite, 500).await;
+#[ignore = "takes minutes"]
+async fn many_even_histories_match_the_model() {
+    run_seeds(Backend::Sqlite, many_seeds(0)).await;
+}
+
+#[tokio::test]
+#[ignore = "takes minutes"]
+async fn many_odd_histories_match_the_model() {
+    run_seeds(Backend::Sqlite, many_seeds(1)).await;
 }

@@ -3,6 +3,8 @@
 //! The release of each format filled these with every kind of row, under the configuration beside them, and gave the
 //! replies that are kept with them. None of these files is ever made again.
 
+mod stored;
+
 use flowwatch::store::Store;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

@@ -183,6 +183,13 @@ impl Topic {
         self.openings.retain(|opened| *opened <= now);
     }
 
+    /// Puts the next reminder off, since the clock has come forward `by` this much and no time has passed.
+    pub(in crate::domain) fn put_off(&mut self, by: Span, now: Time) {
+        if self.believed_unwell() {
+            self.told_at = now.min(self.told_at + by);
+        }
+    }
+
     /// What is to be said next, and when.
     fn next(&self, subject: &Subject, settings: &Settings) -> Option<(Time, Say)> {
         let incident = subject.state.incident.as_deref();

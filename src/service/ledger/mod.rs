@@ -14,6 +14,7 @@ use crate::{
     config::Config,
     domain::{
         alert::Event,
+        digest::Listing,
         error::LoggedError,
         incident::Verdict,
         name::Name,
@@ -47,6 +48,10 @@ pub struct Ledger<'a> {
     pub tx: Tx,
     pub config: Arc<Config>,
     pub now: Time,
+    /// The names of the subjects whose watch this transaction has ended.
+    pub retired: Listing,
+    /// The names of the watched subjects that it has given other rules.
+    pub redeclared: Listing,
     app: &'a App,
     entries: Vec<Entry>,
     slots: HashMap<i64, Slot>,
@@ -67,6 +72,8 @@ impl<'a> Ledger<'a> {
             tx: app.store.write().await?,
             config: app.config(),
             now: app.clock.now(),
+            retired: Listing::default(),
+            redeclared: Listing::default(),
             app,
             entries: Vec::new(),
             slots: HashMap::new(),
@@ -158,8 +165,12 @@ impl<'a> Ledger<'a> {
 
     pub fn declare(&mut self, slot: Slot, declared: &Declaration, origin: Origin) {
         let entry = &mut self.entries[slot.0];
-        entry.subject.declare(declared, origin, self.now);
+        if entry.subject.is_watched() {
+            self.redeclared.add(|| declared.name.to_string());
+        }
         entry.stored = None;
+        let change = entry.subject.declare(declared, origin, self.now);
+        self.note(slot, change);
     }
 
     /// Ends a watch. Trouble that people know of closes with a notice that says `why`.
@@ -176,6 +187,7 @@ impl<'a> Ledger<'a> {
         }
         let entry = &mut self.entries[slot.0];
         entry.stored = None;
+        self.retired.add(|| entry.subject.name.clone());
         let change = entry.subject.retire(self.now);
         self.note(slot, change);
     }

@@ -15,6 +15,7 @@ mod support;
 mod lab;
 
 mod late;
+mod learning;
 mod measure;
 mod n8n;
 mod n8n_load;
@@ -38,6 +39,9 @@ async fn main() {
     }
     if wanted("late") {
         late::run(&backends).await;
+    }
+    if wanted("learning") {
+        learning::run().await;
     }
     if wanted("n8n") {
         n8n::run(&backends).await;

@@ -31,6 +31,7 @@ async fn the_demo_leaves_nothing_behind() {
         let folder = TempDir::new().unwrap();
         let (mut demo, visitor) = demo(&folder).await;
         assert_has!(visitor.page("").await, "CRM sync");
+        assert_has!(visitor.page("monitors/new-leads-webhook").await, "heat-map");
         assert!(demo.end(signal).await.success(), "{}", demo.log());
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
@@ -38,10 +39,16 @@ async fn the_demo_leaves_nothing_behind() {
 
 #[tokio::test]
 #[ignore = "takes half a minute"]
-async fn the_demo_shows_six_troubles_and_its_letters_can_be_mended() {
+async fn the_demo_shows_its_troubles_and_its_letters_can_be_mended() {
     let folder = TempDir::new().unwrap();
     let (demo, visitor) = demo(&folder).await;
-    for incident in ["CRM sync has a wrong count", "Price feed is stale", "Database backup is late"] {
+    for incident in [
+        "New leads webhook is quiet",
+        "Contact import is running empty",
+        "CRM sync has a wrong count",
+        "Price feed is stale",
+        "Database backup is late",
+    ] {
         demo.logs(&format!("ALERT {incident}")).await;
         assert_has!(visitor.page("").await, incident);
     }

@@ -33,6 +33,9 @@ pub fn run(context: &Context) -> Result<()> {
         }
     }
     config.warnings.iter().for_each(|warning| warn!("warning: {warning}"));
+    if let Some(last) = config.holidays.0.last().filter(|last| **last < config.calendar().day(now)) {
+        warn!("warning: holidays has no day after {}; add the coming ones", last.format("%F"));
+    }
     say!(
         "{} is valid.",
         context.place.file.as_ref().map_or("The configuration".into(), |file| file.display().to_string())

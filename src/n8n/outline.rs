@@ -44,10 +44,11 @@ impl RunData<'_> {
         let wires: HashMap<_, _> = nodes.iter().map(|(name, node)| (*name, self.wires_of(node))).collect();
         let starts = self.nodes.iter().filter(|node| node.is_trigger() || self.started_the_run(node));
         let flow = reachable(starts.map(|node| node.name.as_str()).collect(), &wires);
-        let places: HashMap<_, _> = flow.iter().zip(0..).map(|(name, place)| (*name, place)).collect();
+        let places: HashMap<_, usize> = flow.iter().zip(0..).map(|(name, place)| (*name, place)).collect();
         let forks = |name: &str| nodes[name].kind() != "splitInBatches" && nodes[name].regular_outputs() > 1;
         let after_forks = flow.iter().filter(|name| forks(name)).flat_map(|name| &wires[name]);
         let branches = reachable(after_forks.flat_map(|wire| wire.targets.clone()).collect(), &wires);
+        let mut readers: Vec<_> = flow.iter().map(|name| reader(nodes[name])).collect();
         let mut steps = Vec::new();
         for node in flow.iter().map(|name| nodes[name]).filter(|node| !node.disabled && !node.reports()) {
             let name = node.name.as_str();
@@ -55,7 +56,11 @@ impl RunData<'_> {
             let took = passes.into_iter().flatten().filter_map(|pass| pass.execution_time).sum::<f64>();
             for (number, wire) in wires[name].iter().enumerate() {
                 let later = reachable(wire.targets.clone(), &wires);
+                for place in wire.targets.iter().filter_map(|target| places.get(target)) {
+                    readers[*place].inputs.push(steps.len());
+                }
                 steps.push(Step {
+                    node: places[name],
                     key: format!("{}/{}", node.id.as_deref().unwrap_or(name), wire.index),
                     name: label(node, wire.index, wires[name].len()),
                     is_branch: forks(name) || branches.contains(&name),
@@ -67,7 +72,6 @@ impl RunData<'_> {
             }
         }
         let tokens = self.passes.values().flatten().map(Pass::tokens).fold(0, i64::saturating_add);
-        let readers = flow.iter().map(|name| reader(nodes[name])).collect();
         Some(Outline { steps, readers, tokens, worked: self.working_time() })
     }
 
@@ -148,14 +152,14 @@ fn reader(node: &Node) -> Reader {
     if !node.disabled {
         collect_words("", &serde_json::from_str(&node.parameters).unwrap_or_default(), &mut words);
     }
-    Reader { name: text::cut(&node.name, 100), words }
+    Reader { name: text::cut(&node.name, 100), words, inputs: Vec::new() }
 }
 
 /// Finds the field names in expressions and code, and in parameters that name a field, such as `fieldToSplitOut`.
 fn collect_words(key: &str, parameter: &Value, words: &mut BTreeSet<String>) {
-    // `.status`, `["status"]`, `.get("status")` and `{ id, status } =`.
+    // `.status`, `["status"]`, `.get("status")`, `$("Get tasks")` and `{ id, status } =`.
     static ACCESS: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"(?:\[|\.get\()\s*["']([^"']+)["']|\.([\p{L}0-9_$]+)|\{([\w\s,:]+)\}\s*="#;
+        let pattern = r#"(?:\[|\.get\(|\$\()\s*["']([^"']+)["']|\.([\p{L}0-9_$]+)|\{([\w\s,:]+)\}\s*="#;
         Regex::new(pattern).expect("the pattern is valid")
     });
     let key = key.to_lowercase();

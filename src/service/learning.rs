@@ -1,13 +1,17 @@
 //! Learning's daily work, which pings never wait for, and what `accept` teaches.
 
 use super::{
-    Result,
+    App, Error, Result,
     ledger::{Ledger, Slot},
 };
 use crate::domain::{
     check::Value,
     incident::Verdict,
-    learning::{nodes::NodesPast, runs::RunsPast, sampling::Sampled},
+    learning::{
+        nodes::NodesPast,
+        runs::{Ended, RunsPast},
+        sampling::Sampled,
+    },
     subject::{Origin, Type},
     time::Time,
 };
@@ -58,6 +62,24 @@ pub(super) fn judge_age(ledger: &mut Ledger<'_>, slot: Slot, value: &Value, verd
             ledger[slot].judge_usual_age(*newest, now, config.calendar()).map_or(verdict, Verdict::Unwell)
         }
         _ => verdict,
+    }
+}
+
+impl App {
+    /// Has a monitor learn from made-up runs, oldest first, as if they had been its own. For the demo and benchmarks.
+    pub async fn give_history(&self, slug: &str, runs: &[Ended]) -> Result<()> {
+        let mut ledger = Ledger::begin(self).await?;
+        let config = ledger.config.clone();
+        let now = ledger.now;
+        let monitor = ledger.tx.subject(Type::Monitor, slug).await?.ok_or_else(|| Error::no_such("monitor", slug))?;
+        let id = monitor.id;
+        let slot = ledger.admit(monitor);
+        let past = ledger[slot].replay(runs.iter().copied(), now, config.calendar());
+        let state = &mut ledger[slot].state.monitor;
+        state.last_run_at = runs.last().map(|run| run.at);
+        state.last_success_at = state.last_run_at;
+        ledger.tx.save_learned(&[(id, past)]).await?;
+        ledger.commit().await
     }
 }
 

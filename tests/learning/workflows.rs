@@ -1,12 +1,18 @@
 //! Learning on n8n workflows, against a fake whose executions have data.
 
-use flowwatch::domain::time::{Span, Time};
+use flowwatch::{
+    domain::{
+        learning::nodes::Step,
+        time::{Span, Time},
+    },
+    n8n::run_data::RunData,
+};
 use serde_json::{Value, json};
 
 use crate::support::{
     database::Backend,
     fake::Answer,
-    n8n::N8n,
+    n8n::{N8n, sample},
     span, time,
     visitor::Visitor,
     world::{START, World},
@@ -261,11 +267,25 @@ async fn the_page_shows_what_is_usual_and_no_value_is_kept() {
     world.runs(&n8n, renamed, &["Tasks has lost a field"]).await;
     let page = Visitor::admin(&world).await.page("monitors/tasks").await;
     assert_has!(page, "heat-map", "Monday 09:00: usually 1.0; it ran", "Build report", "in one run");
+    assert!(world.setup.has_on_disk("task_status") && !world.setup.has_on_disk(MARKER));
+}
 
-    let mut stored = Vec::new();
-    for file in std::fs::read_dir(world.setup.folder.path()).unwrap() {
-        stored.extend(std::fs::read(file.unwrap().path()).unwrap_or_default());
-    }
-    let stored = String::from_utf8_lossy(&stored);
-    assert!(stored.contains("task_status") && !stored.contains(MARKER));
+#[test]
+fn an_outline_follows_the_flow_and_leaves_out_blank_items_and_error_outputs() {
+    let outline = |capture: &str| {
+        let text = sample(&format!("n8n/execution-{capture}")).to_string();
+        let steps = RunData::parse(&text).unwrap().outline().unwrap().steps;
+        let describe = |step: &Step| format!("{} {:?}", step.name, step.gave.as_ref().map(|shape| shape.items));
+        steps.iter().map(describe).collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(
+        outline("zero-items-always-output"),
+        "Schedule Trigger Some(1), Fetch orders Some(0), Write rows Some(0)"
+    );
+    assert_has!(outline("zero-items"), "Fetch orders Some(0), Write rows None");
+    assert_has!(outline("loop"), "Loop (done) Some(3), Loop (loop) Some(3), Done Some(3), Work Some(3)");
+    assert_eq!(
+        outline("continue-error-output"),
+        "Schedule Trigger Some(1), Load items Some(3), Update contact Some(2), Done Some(2)"
+    );
 }

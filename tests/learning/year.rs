@@ -132,7 +132,8 @@ impl Simulated {
         }
         let more_tokens = if fault == Some(Fault::TenTimesTheTokens) { 10.0 } else { 1.0 };
         let tokens = if self.habit == AiCalls { 2000.0 * scatter(&mut self.rng, 0.8) * more_tokens } else { 0.0 };
-        let writer = Reader { name: "Write".into(), words: ["id", "status", "note"].map(String::from).into() };
+        let writer =
+            Reader { name: "Write".into(), words: ["id", "status", "note"].map(String::from).into(), inputs: vec![0] };
         Outline { steps, readers: vec![writer], tokens: tokens as i64, worked: took }
     }
 

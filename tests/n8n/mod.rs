@@ -7,6 +7,7 @@ mod executions;
 mod hidden;
 mod items;
 mod lab;
+mod learning;
 mod outages;
 mod real;
 mod real_causes;

@@ -72,6 +72,13 @@ impl Setup {
         self.write("flowwatch.toml", config.replace("[server]", &server));
     }
 
+    /// Whether any file in the folder, where a SQLite database is, holds this text.
+    pub fn has_on_disk(&self, text: &str) -> bool {
+        let files = std::fs::read_dir(self.folder.path()).unwrap();
+        let mut contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+        contents.any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    }
+
     pub fn place(&self) -> Place {
         Place { file: Some(self.path("flowwatch.toml")), ..Place::default() }
     }

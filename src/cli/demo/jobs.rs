@@ -15,6 +15,7 @@ use super::n8n::N8n;
 use crate::cli::agent::Agent;
 
 // The second at which each thing goes wrong.
+const EMPTY_IMPORT: u64 = 3;
 const ERROR: u64 = 5;
 const DEAD_LETTER: u64 = 10;
 const CARRIER_IS_DOWN: std::ops::Range<u64> = 12..21;
@@ -75,6 +76,7 @@ impl Jobs {
             n8n.take_order(json!({}), json!({"id": 2000 + second, "sku": "A-1", "quantity": 1}));
         }
         match second {
+            EMPTY_IMPORT => self.job("Contact import", 0, "contacts").await,
             ERROR => {
                 let message = "401 Unauthorized: the mail service's API key has been revoked";
                 self.report("errors", json!({"workflow": "Newsletter", "node": "Send campaign", "message": message}))

@@ -1,6 +1,5 @@
 //! Small pieces of arithmetic and wording that the learned rules share.
 
-use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serde::{Deserialize, Serialize};
 
 /// The value below which `share` of the values lie: 0.5 gives the median.
@@ -45,36 +44,6 @@ impl Typical {
 
     pub fn value(self) -> Option<i64> {
         (self.0 > 0).then(|| (self.1 as f64 / 1e6 / self.0 as f64).exp().round() as i64)
-    }
-}
-
-/// A fixed number of bytes, stored as Base64 to keep a monitor's row small.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Bytes<const N: usize>(pub [u8; N]);
-
-impl<const N: usize> Default for Bytes<N> {
-    fn default() -> Self {
-        Bytes([0; N])
-    }
-}
-
-impl<const N: usize> std::str::FromStr for Bytes<N> {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
-        let bytes = STANDARD_NO_PAD.decode(text).map_err(|error| error.to_string())?;
-        bytes.try_into().map(Bytes).map_err(|_| format!("not {N} bytes"))
-    }
-}
-
-impl<const N: usize> Serialize for Bytes<N> {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&STANDARD_NO_PAD.encode(self.0))
-    }
-}
-
-impl<'de, const N: usize> Deserialize<'de> for Bytes<N> {
-    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_str(crate::domain::serde_text::Parse("Base64", std::marker::PhantomData))
     }
 }
 

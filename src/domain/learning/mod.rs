@@ -12,6 +12,7 @@ pub mod output;
 pub mod rhythm;
 pub mod runs;
 pub mod sampling;
+mod stored;
 pub mod stream;
 pub mod subject;
 pub mod surge;

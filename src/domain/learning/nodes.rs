@@ -35,7 +35,10 @@ pub struct Outline {
 pub struct Step {
     /// Stays the same when the node is renamed.
     pub key: String,
+    /// The node's name, and which of its outputs this is if it has several.
     pub name: String,
+    /// The node, as a place in `readers`.
+    pub node: usize,
     /// It lies on one of several ways that items can take.
     pub is_branch: bool,
     /// Absent if the node did not run.
@@ -49,12 +52,27 @@ pub struct Step {
 #[derive(Clone, Debug, Default)]
 pub struct Reader {
     pub name: String,
+    /// The names of the nodes that it refers to are among them.
     pub words: BTreeSet<String>,
+    /// The outputs that feed it, as places in `steps`.
+    pub inputs: Vec<usize>,
 }
 
 impl Outline {
+    /// The nearest later node that uses this field of `step`, and not another node's field of the same name.
     fn user_of(&self, step: &Step, field: &str) -> Option<&str> {
-        let uses = |reader: &&Reader| field.split('.').all(|word| reader.words.contains(word));
+        let has_field = |shape: &Shape| shape.fields.contains_key(field);
+        let is_given = step.gave.as_ref().is_some_and(has_field);
+        // A field that is passed on from here arrives exactly when it is given.
+        let is_passed_on = |reader: &Reader| {
+            let inputs = reader.inputs.iter().filter_map(|place| self.steps[*place].gave.as_ref());
+            let mut inputs = inputs.filter(|shape| shape.items > 0).peekable();
+            inputs.peek().is_none() || inputs.any(|shape| has_field(shape) == is_given)
+        };
+        let uses = |reader: &&Reader| {
+            field.split('.').all(|word| reader.words.contains(word))
+                && (reader.words.contains(&self.readers[step.node].name) || is_passed_on(reader))
+        };
         step.later.iter().map(|place| &self.readers[*place]).find(uses).map(|reader| reader.name.as_str())
     }
 

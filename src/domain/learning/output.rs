@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     calendar::{Calendar, DAYS_KEPT, Day, NEEDED},
     figures::{Typical, about},
+    stored::as_ms,
     stream::{Past, Stream},
 };
 use crate::domain::{
@@ -26,16 +27,19 @@ const WEEKENDS: [[usize; 2]; 3] = [[5, 6], [6, 0], [4, 5]];
 #[serde(default)]
 pub struct Output {
     /// When it was first seen.
+    #[serde(rename = "s", with = "as_ms")]
     since: Time,
     /// Its items, in the runs that had any.
+    #[serde(rename = "i")]
     items: Typical,
     /// For each weekday, the last date on which it was empty with nothing wrong.
     #[serde(skip_serializing_if = "is_default")]
     empty_on: BTreeMap<usize, Day>,
     /// Whether it has run on a Saturday or Sunday. Until then nothing is known of those.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "w", skip_serializing_if = "is_default")]
     knows_weekends: bool,
     /// Its runs with items.
+    #[serde(rename = "f")]
     pub(super) filled: Stream,
     #[serde(skip_serializing_if = "is_default")]
     streak: Option<Streak>,

@@ -31,13 +31,18 @@ const HORIZON: i64 = 3 * DAYS_KEPT;
 /// The numbers are whole hundredths, so that they are stored and read back exactly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rhythm {
+    #[serde(rename = "w")]
     pub week: Week,
     /// The size at which a silence is too long.
+    #[serde(rename = "a")]
     allowed: i64,
     /// The last days' share of the usual events, at most 100.
+    #[serde(rename = "p")]
     pace: i64,
     /// How many events a slice with any has on average.
+    #[serde(rename = "b")]
     burst: i64,
+    #[serde(rename = "c")]
     closes: bool,
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     calendar::{Calendar, Days, NEEDED},
     output::{Circumstances, Output},
+    stored::as_ms,
     stream::{Past, Stream},
     surge::Volume,
     timing::{Times, Timing},
@@ -41,17 +42,21 @@ impl Ended {
 #[serde(default)]
 pub struct Runs {
     /// When the first run came.
+    #[serde(rename = "s", with = "as_ms")]
     since: Time,
     /// The first run from this time on makes `relearn` due.
+    #[serde(rename = "n", with = "as_ms")]
     relearn_at: Time,
     /// There was enough history at the last `relearn`.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "r", skip_serializing_if = "is_default")]
     is_ready: bool,
+    #[serde(rename = "e")]
     pub stream: Stream,
+    #[serde(rename = "v")]
     pub volume: Volume,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "t", skip_serializing_if = "is_default")]
     pub timing: Timing,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "c", skip_serializing_if = "is_default")]
     pub count: Option<Box<Output>>,
 }
 

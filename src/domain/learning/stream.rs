@@ -6,6 +6,7 @@ use super::{
     calendar::{Calendar, DAYS_KEPT, Day, Days, NEEDED, WEEKDAYS},
     figures::about,
     rhythm::{Rhythm, Start},
+    stored::as_optional_ms,
     week::{Marks, Unseen},
 };
 use crate::domain::{
@@ -23,17 +24,17 @@ const MAX_PAST_PAUSES: usize = 200;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stream {
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "l", with = "as_optional_ms", skip_serializing_if = "is_default")]
     pub last_at: Option<Time>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "d", skip_serializing_if = "is_default")]
     days: Days<Marks>,
     /// Times that do not count as silence, in order.
     #[serde(skip_serializing_if = "is_default")]
     pauses: Vec<Gap>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "r", skip_serializing_if = "is_default")]
     rhythm: Option<Box<Rhythm>>,
     /// When the present silence becomes too long.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "q", with = "as_optional_ms", skip_serializing_if = "is_default")]
     deadline_at: Option<Time>,
     /// Someone has said that the present silence is normal.
     #[serde(skip_serializing_if = "is_default")]

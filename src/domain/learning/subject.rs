@@ -96,7 +96,7 @@ impl Subject {
             return Some(Time(0));
         }
         let quiet_at = self.unexplained_silence_at().filter(|_| found != Some(Kind::Quiet));
-        earliest([runs.relearn_due_at(), quiet_at, runs.volume.ends_at()])
+        earliest([runs.relearn_due_at(), quiet_at, runs.volume.ends_at().filter(|_| self.of_type == Type::Monitor)])
     }
 
     /// Learns from a run. `review` then says what it shows.
@@ -122,6 +122,20 @@ impl Subject {
             (Verdict::Unchanged, verdict) | (_, verdict @ Verdict::Unwell(_)) => verdict,
             (learned, _) => learned,
         }
+    }
+
+    /// Starts afresh from earlier runs, oldest first. Gives the finished days, which are stored apart.
+    pub fn replay(&mut self, runs: impl IntoIterator<Item = Ended>, now: Time, configured: Calendar) -> RunsPast {
+        let needs_rhythm = self.needs_rhythm();
+        let calendar = self.rules.calendar(configured);
+        let mut learned = Runs::default();
+        let mut past = RunsPast::default();
+        for run in runs {
+            learned.replay(run, &mut past, needs_rhythm, calendar);
+        }
+        learned.relearn(&mut past, needs_rhythm, now, calendar);
+        self.state.learning.runs = learned;
+        past
     }
 
     pub fn needs_relearning(&self, now: Time) -> bool {

@@ -31,12 +31,14 @@ struct Surge {
 #[serde(default)]
 pub struct Volume {
     /// The hour's end, in milliseconds.
+    #[serde(rename = "e")]
     ends: i64,
+    #[serde(rename = "r")]
     runs: i64,
     /// Each day's busiest hour.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "d", skip_serializing_if = "is_default")]
     days: Days<i64>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "b", skip_serializing_if = "is_default")]
     busiest: Option<i64>,
     #[serde(skip_serializing_if = "is_default")]
     surge: Option<Surge>,

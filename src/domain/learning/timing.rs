@@ -18,9 +18,9 @@ const FEWEST_RUNS: i64 = 5;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Timing {
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "d", skip_serializing_if = "is_default")]
     days: Days<Times>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "u", skip_serializing_if = "is_default")]
     usual: Option<Usual>,
     /// The slow runs in a row. They are learned only if no alert follows.
     #[serde(skip_serializing_if = "is_default")]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     calendar::{Calendar, DAY, Day, Days, HOUR, Wall},
-    figures::Bytes,
+    stored::Bytes,
 };
 use crate::domain::{monitor::Gap, time::Span};
 

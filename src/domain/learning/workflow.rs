@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     calendar::{Calendar, DAYS_KEPT},
-    runs::{Ended, Runs, RunsPast},
+    runs::{Ended, RunsPast},
     sampling::{Fetched, GoodRun, Sampled},
 };
 use crate::domain::{
@@ -69,17 +69,9 @@ impl Subject {
     pub fn learn_from_history(&mut self, runs: &[WorkflowRun], now: Time, configured: Calendar) -> (RunsPast, Sampled) {
         let runs = &runs[runs.partition_point(|run| run.ended.at < now - Span::days(DAYS_KEPT))..];
         let sampled = Sampled::from_history(&good_runs(runs));
-        let needs_rhythm = self.needs_rhythm();
-        let calendar = self.rules.calendar(configured);
-        let learning = &mut self.state.learning;
-        let mut past = RunsPast::default();
-        learning.runs = Runs::default();
-        for run in runs {
-            learning.runs.replay(run.with(&Fetched::new(), &sampled), &mut past, needs_rhythm, calendar);
-        }
-        learning.runs.relearn(&mut past, needs_rhythm, now, calendar);
+        let past = self.replay(runs.iter().map(|run| run.with(&Fetched::new(), &sampled)), now, configured);
         let progress = Progress { taken: self.state.runs.count, visit_at: Some(now), ..Progress::default() };
-        learning.workflow = Some(progress.into());
+        self.state.learning.workflow = Some(progress.into());
         (past, sampled)
     }
 

@@ -23,6 +23,7 @@ mod gaps;
 mod import;
 mod keys;
 mod last_word;
+mod layers;
 mod learning;
 mod letters;
 mod masking;

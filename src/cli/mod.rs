@@ -14,6 +14,7 @@ mod dlq;
 mod errors;
 mod exec;
 mod init;
+mod monitor;
 mod n8n;
 mod reload;
 mod run;
@@ -80,6 +81,9 @@ enum Command {
     /// Run a command, and report its start, its end and its output
     #[command(after_help = "Example:\n  flowwatch exec backup --every 1d -- restic backup /srv")]
     Exec(exec::Args),
+    /// Add, change, pause and export monitors, with no file
+    #[command(subcommand, after_help = "Example:\n  flowwatch monitor set \"CRM sync\" expect.min=1")]
+    Monitor(monitor::Command),
     /// Read and annotate the error log
     #[command(subcommand, after_help = "Example:\n  flowwatch errors list --status failed")]
     Errors(errors::Command),
@@ -161,6 +165,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
         Command::Check(args) => return check::run(&context, args).await,
         Command::Digest(args) => digest::run(&context, args).await?,
         Command::Exec(args) => return exec::run(&context, args).await,
+        Command::Monitor(command) => monitor::run(&context, command).await?,
         Command::Errors(command) => errors::run(&context, command).await?,
         Command::Dlq(command) => dlq::run(&context, command).await?,
         Command::Silence(args) => silence::run(&context, args).await?,

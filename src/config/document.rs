@@ -19,7 +19,7 @@ use super::{
     settings::{self, Setting},
     variables::Variables,
 };
-use crate::domain::text;
+use crate::domain::{serde_text::reword, text};
 
 pub(super) const SYSTEM_FILE: &str = "/etc/flowwatch/flowwatch.toml";
 
@@ -280,27 +280,4 @@ fn fill(
         _ => {}
     }
     Ok(())
-}
-
-/// Puts serde's complaints in the file's terms, and takes out the values that they quote.
-fn reword(message: &str) -> String {
-    let expected = message.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
-    if message.starts_with("unknown field") {
-        return format!("unknown key; expected {}", expected.replace('`', ""));
-    }
-    if let Some(key) = message.strip_prefix("missing field ") {
-        return format!("the key {} is missing", key.replace('`', ""));
-    }
-    if !message.starts_with("invalid ") {
-        return message.into();
-    }
-    let expected = match expected {
-        _ if expected.starts_with("struct ") || expected == "a map" => "a table",
-        "a sequence" => "a list in [ ], or for a table that can repeat, a heading in [[ ]]",
-        "u32" | "u64" => "a whole number that is not negative",
-        "f64" => "a number",
-        "a boolean" => "true or false",
-        other => other,
-    };
-    format!("must be {expected}")
 }

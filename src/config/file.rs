@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     access::Server,
-    holidays, n8n, replay,
+    holidays, monitors, n8n, replay,
     routes::{self, table_with_channels},
     subjects,
 };
@@ -37,7 +37,8 @@ table_with_channels! {
         pub heartbeat: Option<Heartbeat>,
         pub maintenance: Vec<Window>,
         pub n8n: Vec<n8n::Table>,
-        pub monitor: Vec<subjects::Monitor>,
+        pub defaults: Vec<monitors::DefaultsTable>,
+    pub monitor: Vec<monitors::Monitor>,
         pub check: Vec<subjects::CheckTable>,
         pub credential: Vec<subjects::Credential>,
         pub replay: Vec<replay::Table>,

@@ -6,6 +6,7 @@ mod environment;
 mod file;
 mod holidays;
 mod ics;
+mod monitors;
 mod n8n;
 mod network;
 mod probe;
@@ -17,7 +18,7 @@ mod settings;
 mod subjects;
 mod variables;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 pub use self::{
     access::{Access, Server, Token},
@@ -36,6 +37,7 @@ use self::{
     file::File,
 };
 use crate::domain::{
+    layers::Defaults,
     learning::calendar::{Calendar, Holidays},
     name::Name,
     schedule::Schedule,
@@ -48,6 +50,8 @@ use crate::{channel::Channel, outbound::Network};
 
 #[derive(Debug)]
 pub struct Config {
+    /// Made anew each time that the file is read. The database names the one that was applied last.
+    pub revision: String,
     pub access: Access,
     pub alerts: Settings,
     pub routes: Routes,
@@ -60,13 +64,12 @@ pub struct Config {
     pub heartbeat: Option<Heartbeat>,
     /// Monitors, checks and credentials.
     pub subjects: Vec<Declaration>,
+    pub defaults: Defaults,
     /// The monitors that also answer at a UUID, by that in lower case.
     pub uuids: HashMap<String, Name>,
     /// By slug.
     pub checks: HashMap<String, Check>,
     pub n8n: Vec<Instance>,
-    /// The slugs that some subject depends on.
-    pub parents: HashSet<String>,
     pub maintenance: Vec<Maintenance>,
     /// By the workflow's slug.
     pub replay: HashMap<String, Target>,
@@ -125,12 +128,17 @@ impl Config {
             at_least_a_second(Some(span), &format!("alerts.{key}"))?;
         }
         at_least_a_second(file.heartbeat.as_ref().map(|heartbeat| heartbeat.every), "heartbeat.every")?;
-        let mut watched = subjects::Watched::new(&zone, &folder);
+        let defaults = Defaults {
+            zone: zone.clone(),
+            file: place.file.as_ref().map(|file| file.display().to_string()).unwrap_or_default(),
+            tables: monitors::defaults(file.defaults, &folder)?,
+        };
+        let mut watched = subjects::Watched::new(&defaults, &folder);
         watched.add_all(file.monitor, file.check, file.credential)?;
         let mut n8n = n8n::instances(file.n8n, &mut watched)?;
         let routes = Routes::new(top, file.route)?;
         let mut warnings = routes.warnings(file.heartbeat.is_some());
-        let parents = watched.parents(&mut warnings)?;
+        watched.check_parents(&mut warnings)?;
         n8n::tune(&mut n8n, &mut watched)?;
         let window = |window: file::Window| Maintenance {
             patterns: window.patterns,
@@ -139,6 +147,7 @@ impl Config {
             duration: window.duration,
         };
         Ok(Config {
+            revision: format!("{:016x}", fastrand::u64(..)),
             access: Access::new(file.server, file.database.url, place)?,
             routes,
             channels_fingerprint: String::new(),
@@ -151,7 +160,7 @@ impl Config {
             uuids: watched.uuids,
             checks: watched.checks,
             n8n,
-            parents,
+            defaults,
             maintenance: file.maintenance.into_iter().map(window).collect(),
             replay: replay::targets(file.replay)?,
             masker: Masker::default(),

@@ -16,7 +16,7 @@ use crate::{
         rules::{Expiry, Rules},
         schedule::Schedule,
         secret::Secret,
-        subject::{Declaration, Type},
+        subject::Declaration,
         text,
         time::{Span, Zone},
     },
@@ -121,11 +121,11 @@ pub(super) fn instances(tables: Vec<Table>, watched: &mut Watched) -> Result<Vec
         }
         let tagged = Rules { tags: vec![name.to_string()], ..Rules::default() };
         let rules = Rules { schedule: Schedule::Every(every), tolerate, ..tagged.clone() };
-        watched.declare(key.clone(), Declaration { of_type: Type::Check, name: name.clone(), rules })?;
+        watched.declare(key.clone(), Declaration::of_check(name.clone(), rules))?;
         if let Some(at) = api.key_expires_at() {
             let name = named(&format!("{} API key", text::cut(name.as_str(), MAX_NAME - 8)))?;
             let rules = Rules { expiry: Some(Expiry { at, warn: Span::days(14) }), ..tagged };
-            watched.declare(key, Declaration { of_type: Type::Check, name, rules })?;
+            watched.declare(key, Declaration::of_check(name, rules))?;
         }
         let Table { timezone, learn, ignore, read_only, dead_letters, auto, max_attempts, backoff, .. } = table;
         let recovery = Recovery { dead_letters, auto, max_attempts, backoff, ..Recovery::default() };

@@ -7,23 +7,26 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{document::Invalid, holidays, n8n, probe};
+use super::{
+    document::Invalid,
+    holidays,
+    monitors::{self, Monitor},
+    n8n, probe,
+};
 use crate::{
     domain::{
-        allowance::Allowance,
-        counts::Expect,
         cron::Cron,
+        layers::{Defaults, KEYS, Layers},
         name::{self, Name},
         rules::{Expiry, Rules},
-        run,
         schedule::Schedule,
-        subject::{Declaration, Type},
+        subject::Declaration,
         time::{Span, Time, Zone},
     },
     source::{Probe, file::File, http::Http, notion::Notion, sql::Sql},
 };
 
-/// Declares a table with the keys that every subject has. serde's `flatten` would lose unknown keys.
+/// Declares a table with the keys that every check and credential has. serde's `flatten` would lose unknown keys.
 macro_rules! subject_table {
     (pub struct $name:ident { $($(#[$meta:meta])* $key:ident: $type:ty,)* }) => {
         #[derive(Deserialize)]
@@ -47,29 +50,6 @@ macro_rules! subject_table {
             }
         }
     };
-}
-
-subject_table! {
-    pub struct Monitor {
-        every: Option<Span>,
-        cron: Option<Cron>,
-        grace: Option<Span>,
-        max_runtime: Option<Span>,
-        max_wait: Option<Span>,
-        #[serde(default)]
-        tolerate: u32,
-        #[serde(default)]
-        expect: Expect,
-        #[serde(default, deserialize_with = "run::exit_statuses")]
-        ok_exit: Vec<u8>,
-        #[serde(default, deserialize_with = "run::failure_words")]
-        fail_on: Vec<String>,
-        learn: Option<bool>,
-        #[serde(default)]
-        holidays: holidays::Written,
-        uuid: Option<String>,
-        n8n: Option<Box<n8n::Choice>>,
-    }
 }
 
 subject_table! {
@@ -107,7 +87,7 @@ pub struct Check {
 }
 
 pub struct Watched<'a> {
-    zone: &'a Zone,
+    defaults: &'a Defaults,
     pub folder: &'a Path,
     pub declarations: Vec<Declaration>,
     pub checks: HashMap<String, Check>,
@@ -119,9 +99,9 @@ pub struct Watched<'a> {
 }
 
 impl<'a> Watched<'a> {
-    pub fn new(zone: &'a Zone, folder: &'a Path) -> Watched<'a> {
+    pub fn new(defaults: &'a Defaults, folder: &'a Path) -> Watched<'a> {
         Watched {
-            zone,
+            defaults,
             folder,
             declarations: Vec::new(),
             checks: HashMap::new(),
@@ -174,41 +154,29 @@ impl<'a> Watched<'a> {
     }
 
     fn schedule(&self, every: Option<Span>, cron: Option<Cron>, zone: &Option<Zone>) -> Result<Schedule, Invalid> {
-        Schedule::new(every, cron, zone.as_ref().unwrap_or(self.zone)).map_err(|(key, why)| Invalid::new(key, why))
+        Schedule::new(every, cron, zone.as_ref().unwrap_or(&self.defaults.zone))
+            .map_err(|(key, why)| Invalid::new(key, why))
     }
 
     fn monitor(&mut self, table: Monitor) -> Result<Declaration, Invalid> {
-        let holidays = table.holidays.days(self.folder)?;
-        let common = Rules { learn: table.learn, holidays, timezone: table.timezone.clone(), ..table.common_rules() };
-        let Monitor { name, grace, max_runtime, max_wait, tolerate, expect, ok_exit, fail_on, .. } = table;
-        super::at_least_a_second(max_runtime, "max_runtime")?;
-        super::at_least_a_second(max_wait, "max_wait")?;
-        if expect.min.zip(expect.max).is_some_and(|(min, max)| u64::from(min) > max) {
-            return Err(Invalid::new("expect.min", "is more than max, so no run could pass"));
-        }
-        if matches!(expect.max_drop, Some(Allowance::Number(_))) {
-            return Err(Invalid::new("expect.max_drop", "must be a percentage such as \"80%\""));
-        }
-        match table.n8n {
-            Some(choice) => drop(self.chosen.insert(name.slug().into(), *choice)),
-            None if expect.node.is_some() => {
-                return Err(Invalid::new("expect.node", "needs n8n = { workflow = \"…\" } in the same monitor"));
+        let Monitor { name, .. } = table;
+        let file = monitors::layer(table.keys, "name, uuid, n8n", self.folder)?;
+        match (table.n8n, KEYS.iter().find(|key| key.needs_n8n && file.decides(key))) {
+            (Some(choice), _) => drop(self.chosen.insert(name.slug().into(), *choice)),
+            (None, Some(key)) => {
+                return Err(Invalid::new(key.name, "needs n8n = { workflow = \"…\" } in the same monitor"));
             }
-            None if max_wait.is_some() => {
-                return Err(Invalid::new("max_wait", "needs n8n = { workflow = \"…\" } in the same monitor"));
-            }
-            None => {}
+            (None, None) => {}
+        }
+        let parents = file.entries().remove("depends_on").unwrap_or_default();
+        if parents.as_array().is_some_and(|parents| parents.contains(&name.slug().into())) {
+            return Err(Invalid::new("depends_on", format!("leads back to \"{name}\"")));
         }
         let uuid = table.uuid.map(|uuid| uuid.trim().to_lowercase());
         if uuid.is_some_and(|uuid| !name::is_uuid(&uuid) || self.uuids.insert(uuid, name.clone()).is_some()) {
             return Err(Invalid::new("uuid", "must be a UUID with hyphens that no other monitor has"));
         }
-        let schedule = self.schedule(table.every, table.cron, &table.timezone)?;
-        Ok(Declaration {
-            of_type: Type::Monitor,
-            name,
-            rules: Rules { schedule, grace, max_runtime, max_wait, tolerate, expect, ok_exit, fail_on, ..common },
-        })
+        Ok(Declaration::of_monitor(name, Layers { file, ..Layers::default() }, self.defaults))
     }
 
     fn check(&mut self, table: CheckTable) -> Result<Declaration, Invalid> {
@@ -219,22 +187,22 @@ impl<'a> Watched<'a> {
         let mut rules = Rules { schedule: schedule.clone(), tolerate: table.tolerate, ..table.common_rules() };
         rules.holidays = table.holidays.days(self.folder)?;
         rules.learn = table.max_age.is_some_and(probe::MaxAge::is_usual).then_some(true);
-        let probe = probe::of(table, self.zone, self.folder)?;
+        let probe = probe::of(table, &self.defaults.zone, self.folder)?;
         self.checks.insert(name.slug().into(), Check { name: name.clone(), schedule, probe });
-        Ok(Declaration { of_type: Type::Check, name, rules })
+        Ok(Declaration::of_check(name, rules))
     }
 
     fn credential(&mut self, table: Credential) -> Result<Declaration, Invalid> {
         let written = table.expires.as_datetime().map(ToString::to_string).or(table.expires.as_str().map(String::from));
-        let at = written.and_then(|text| Time::read(&text, table.timezone.as_ref().unwrap_or(self.zone)));
+        let at = written.and_then(|text| Time::read(&text, table.timezone.as_ref().unwrap_or(&self.defaults.zone)));
         let at = at.ok_or_else(|| Invalid::new("expires", "must be a date such as 2027-03-01"))?;
         let rules =
             Rules { expiry: Some(Expiry { at, warn: table.warn.unwrap_or(Span::days(14)) }), ..table.common_rules() };
-        Ok(Declaration { of_type: Type::Check, name: table.name, rules })
+        Ok(Declaration::of_check(table.name, rules))
     }
 
-    /// The slugs that subjects depend on. In a circle, each would hold the other's alerts back for ever.
-    pub fn parents(&self, warnings: &mut Vec<String>) -> Result<HashSet<String>, Invalid> {
+    /// In a circle, each subject would hold the other's alerts back for ever.
+    pub fn check_parents(&self, warnings: &mut Vec<String>) -> Result<(), Invalid> {
         let parents_of = |slug: &str| {
             self.places.get(slug).map_or(&[][..], |(index, _)| &self.declarations[*index].rules.depends_on)
         };
@@ -254,6 +222,6 @@ impl<'a> Watched<'a> {
                 }
             }
         }
-        Ok(parents)
+        Ok(())
     }
 }

@@ -85,7 +85,7 @@ impl Counts {
 
 /// A monitor's `expect` table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct Expect {
     #[serde(skip_serializing_if = "is_default")]
     pub min: Option<u32>,

@@ -17,6 +17,7 @@ pub mod fingerprint;
 pub mod incident;
 pub mod json;
 pub mod key;
+pub mod layers;
 pub mod learning;
 pub mod letter;
 pub mod monitor;

@@ -135,6 +135,13 @@ impl Monitor {
         self.overdue
     }
 
+    /// Ends a pause. Nothing that happened during it is held against the monitor.
+    pub fn resume(&mut self, rules: &Rules, now: Time) {
+        self.starts.clear();
+        self.bad_streak = 0;
+        self.reschedule(rules, now);
+    }
+
     /// Drops all that was expected, and keeps the history.
     pub fn stop_watching(&mut self) {
         *self = Monitor { last_run_at: self.last_run_at, last_success_at: self.last_success_at, ..Monitor::default() };
@@ -332,7 +339,7 @@ impl Monitor {
 
     /// When it is late or stuck, unless a run ends first.
     pub fn deadline_at(&self, rules: &Rules) -> Option<Time> {
-        earliest([self.stuck_at(rules), self.late_at(rules)])
+        earliest([self.stuck_at(rules), self.late_at(rules)]).filter(|_| !rules.paused)
     }
 
     /// When `look` will next have something to say.

@@ -172,7 +172,7 @@ impl Subject {
     /// The trouble, if a poll begun at `began` has found no run for the slot that is due.
     pub fn missed(&self, began: Time, zone: &Zone) -> Option<Trouble> {
         let (rules, zone) = (&self.rules, self.rules.zone(zone));
-        let deadline = rules.schedule.deadline(self.state.monitor.due_at?, rules.grace());
+        let deadline = rules.schedule.deadline(self.due_at()?, rules.grace());
         (deadline <= began).then(|| {
             let seen = match self.state.polled.as_ref().and_then(|polled| polled.triggered_at) {
                 Some(at) => format!("its trigger has started no run since {}", zone.show(at)),

@@ -1,4 +1,6 @@
 //! What is asked of a subject. Rules are stored with it, so every node judges alike.
+//!
+//! A monitor's are merged in `layers`, which fills each field from the key of the same name.
 
 use std::borrow::Cow;
 
@@ -59,6 +61,9 @@ pub struct Rules {
     /// Slugs.
     #[serde(skip_serializing_if = "is_default")]
     pub depends_on: Vec<String>,
+    /// Its runs are recorded, and nothing is judged or told.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: bool,
     /// Set for a workflow that was found in n8n.
     #[serde(skip_serializing_if = "is_default")]
     pub n8n: Option<Box<Link>>,

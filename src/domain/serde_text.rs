@@ -17,6 +17,29 @@ impl<T: FromStr<Err: fmt::Display>> serde::de::Visitor<'_> for Parse<T> {
     }
 }
 
+/// Puts serde's complaints in the file's terms, and takes out the values that they quote.
+pub fn reword(message: &str) -> String {
+    let expected = message.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
+    if message.starts_with("unknown field") {
+        return format!("unknown key; expected {}", expected.replace('`', ""));
+    }
+    if let Some(key) = message.strip_prefix("missing field ") {
+        return format!("the key {} is missing", key.replace('`', ""));
+    }
+    if !message.starts_with("invalid ") {
+        return message.into();
+    }
+    let expected = match expected {
+        _ if expected.starts_with("struct ") || expected == "a map" => "a table",
+        "a sequence" => "a list in [ ], or for a table that can repeat, a heading in [[ ]]",
+        "u32" | "u64" => "a whole number that is not negative",
+        "f64" => "a number",
+        "a boolean" => "true or false",
+        other => other,
+    };
+    format!("must be {expected}")
+}
+
 /// Gives a type with `Display` and `FromStr` the matching serde implementations.
 macro_rules! serde_as_text {
     ($type:ty, $expecting:expr) => {

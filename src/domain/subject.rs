@@ -6,12 +6,12 @@ use super::{
     check::{Check, Value},
     incident::{Incident, Kind, Trouble, Verdict},
     is_default,
+    layers::{Defaults, Layers},
     learning::subject::Learning,
     monitor::{Gap, Monitor},
     name::{Name, Patterns},
     polled::Polled,
     rules::Rules,
-    schedule::Schedule,
     telling::Told,
     time::{Span, Time, Zone, earliest},
 };
@@ -35,18 +35,32 @@ words! {
     pub enum Origin {
         File = "file",
         Ping = "ping",
+        Dashboard = "dashboard",
         N8n = "n8n",
         /// Not watched: retired, or only named by an error or a dead letter.
         Implied = "implied",
     }
 }
 
-/// A subject as the configuration, or a ping, describes it.
+/// A subject as the configuration, or n8n, describes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Declaration {
     pub of_type: Type,
     pub name: Name,
+    /// A monitor's are what `layers` make alone. The dashboard and its pings may add to them.
     pub rules: Rules,
+    pub layers: Layers,
+}
+
+impl Declaration {
+    pub fn of_check(name: Name, rules: Rules) -> Declaration {
+        Declaration { of_type: Type::Check, name, rules, layers: Layers::default() }
+    }
+
+    pub fn of_monitor(name: Name, layers: Layers, defaults: &Defaults) -> Declaration {
+        let rules = layers.merge(name.as_str(), name.slug(), defaults).rules;
+        Declaration { of_type: Type::Monitor, name, rules, layers }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, sqlx::FromRow)]
@@ -58,6 +72,8 @@ pub struct Subject {
     pub name: String,
     pub origin: Origin,
     pub rules: Rules,
+    /// What a monitor's rules are merged from.
+    pub layers: Layers,
     pub state: State,
     /// When it next needs a look. It may be early, which is harmless, but never late.
     pub wake_at: Option<Time>,
@@ -122,6 +138,7 @@ impl Subject {
             name: name.as_str().into(),
             origin: Origin::Implied,
             rules: Rules::default(),
+            layers: Layers::default(),
             state: State::default(),
             wake_at: None,
             held: false,
@@ -132,73 +149,6 @@ impl Subject {
         self.origin != Origin::Implied
     }
 
-    pub fn is_declared_as(&self, declared: &Declaration, origin: Origin) -> bool {
-        (self.origin, &*self.name, &self.rules) == (origin, declared.name.as_str(), &declared.rules)
-    }
-
-    /// Takes new rules. A changed schedule counts from `now`, and ends a lateness that only the old one caused.
-    pub fn declare(&mut self, declared: &Declaration, origin: Origin, now: Time) -> Option<IncidentChange> {
-        let schedule = &declared.rules.schedule;
-        let has_new_timing = self.rules.schedule != *schedule || self.rules.grace() != declared.rules.grace();
-        let mut due = self.state.monitor.due_at;
-        if self.of_type == Type::Monitor && self.rules.schedule != *schedule {
-            due = self.silent_since().and_then(|since| schedule.next(since));
-            self.state.monitor.reschedule(&declared.rules, now);
-        }
-        if self.rules.expiry != declared.rules.expiry {
-            self.state.check = Check::default();
-        }
-        self.name = declared.name.as_str().into();
-        self.state.polled.take_if(|_| origin != Origin::N8n);
-        (self.origin, self.rules) = (origin, declared.rules.clone());
-        self.adapt_learning();
-        // A workflow that has lost its schedule may be switched off or broken, which only the poll knows.
-        let is_for_the_poll = origin == Origin::N8n && *schedule == Schedule::None;
-        if !has_new_timing || is_for_the_poll {
-            return None;
-        }
-        let why = if due.is_some() { "by its new schedule it is not late" } else { "it no longer has a schedule" };
-        self.reconsider_lateness(due, why, now)
-    }
-
-    /// Since when it has not run, or since when it has been waited for if it never has.
-    fn silent_since(&self) -> Option<Time> {
-        let monitor = &self.state.monitor;
-        let last_run_at = self.state.polled.as_ref().map_or(monitor.last_run_at, |polled| polled.triggered_at);
-        let interval = match self.rules.schedule {
-            Schedule::Every(interval) | Schedule::Within(interval) => interval,
-            _ => Span(1),
-        };
-        last_run_at.or(monitor.due_at.map(|due| due - interval))
-    }
-
-    /// Resolves an open `late`, with `why` as the reason, unless a run that was due at `due` is late all the same.
-    fn reconsider_lateness(&mut self, due: Option<Time>, why: &str, now: Time) -> Option<IncidentChange> {
-        if self.open_kind() != Some(Kind::Late) || self.state.monitor.stays_late(&self.rules, due, now) {
-            return None;
-        }
-        self.state.polled.iter_mut().for_each(|polled| polled.overdue = false);
-        // The run that failed before it went silent is still its last.
-        let incident = self.state.incident.as_ref()?;
-        let before = incident.earlier.iter().rfind(|earlier| matches!(earlier.kind, Kind::Failed | Kind::Count));
-        let verdict = before.cloned().map_or(Verdict::Well(why.into()), Verdict::Unwell);
-        self.revise(verdict, now)
-    }
-
-    /// Ends the watch and any open incident. Its history, errors and letters stay, and so do
-    /// its tags, which keep them on their route.
-    pub fn retire(&mut self, now: Time) -> Option<IncidentChange> {
-        self.rules = Rules { tags: std::mem::take(&mut self.rules.tags), ..Rules::default() };
-        self.origin = Origin::Implied;
-        self.state.monitor.stop_watching();
-        self.state.polled = None;
-        self.adapt_learning();
-        self.state.check = Check::default();
-        self.state.told.status = Default::default();
-        let incident = *self.state.incident.take()?;
-        Some(IncidentChange { subject_id: self.id, incident, resolved_at: Some(now) })
-    }
-
     pub fn matches(&self, patterns: &Patterns) -> bool {
         patterns.0.iter().any(|pattern| pattern.matches(&self.name, &self.slug, &self.rules.tags))
     }
@@ -207,10 +157,11 @@ impl Subject {
         self.state.incident.as_ref().map(|incident| incident.trouble.kind)
     }
 
-    /// `new`, `ok`, `unwatched`, or the open incident's kind.
+    /// `new`, `ok`, `paused`, `unwatched`, or the open incident's kind.
     pub fn status(&self) -> &'static str {
         match self.open_kind() {
             Some(kind) => kind.as_str(),
+            None if self.rules.paused => "paused",
             None if self.unwatched_because().is_some() => "unwatched",
             None if self.last_seen_at().is_none() => "new",
             None => "ok",
@@ -220,6 +171,11 @@ impl Subject {
     /// When it last ran, or was last checked.
     pub fn last_seen_at(&self) -> Option<Time> {
         self.state.monitor.last_run_at.or(self.state.check.checked_at)
+    }
+
+    /// When its next run is due.
+    pub fn due_at(&self) -> Option<Time> {
+        self.state.monitor.due_at.filter(|_| !self.rules.paused)
     }
 
     /// Its page, relative to `public_url`.
@@ -246,7 +202,7 @@ impl Subject {
         match self.rules.expiry {
             Some(_) if self.state.check.checked_at.is_none() => Some(Time(0)),
             Some(expiry) => self.state.incident.is_none().then(|| expiry.warn_at()),
-            None if self.origin == Origin::N8n => None,
+            None if self.origin == Origin::N8n || self.rules.paused => None,
             None => earliest([self.state.monitor.look_at(&self.rules), self.review_at()]),
         }
     }
@@ -312,7 +268,7 @@ impl Subject {
     /// As `Monitor::excuse`. n8n keeps its runs until they are fetched, so a gap loses only those that it does not save.
     pub fn excuse(&mut self, gap: Gap, series: Time) -> bool {
         let is_kept = self.origin == Origin::N8n && !self.state.polled.as_ref().is_some_and(|polled| polled.reports);
-        !is_kept && self.state.monitor.excuse(&self.rules, gap, series)
+        !is_kept && !self.rules.paused && self.state.monitor.excuse(&self.rules, gap, series)
     }
 
     /// Pulls in whatever lies ahead only because the clock was set back to `now`.

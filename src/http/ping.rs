@@ -184,7 +184,7 @@ async fn record(
     summary: Summary<'_>,
     arrived: Instant,
 ) -> Result<StatusCode> {
-    let (registration, fault) = match summary.registration(config.zone()) {
+    let (registration, fault) = match summary.registration() {
         Ok(registration) => (registration, None),
         Err(fault) => (None, Some(config.masker.mask(&fault))),
     };

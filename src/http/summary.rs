@@ -5,26 +5,19 @@ mod broken;
 mod long_log;
 mod repair;
 
-use std::str::FromStr;
-
 pub use self::long_log::LongLog;
 use super::filing;
-use crate::{
-    domain::{
-        counts::{Count, Counts},
-        error::Cause,
-        fingerprint,
-        json::{Fault, Json, MAX_BATCH, word},
-        letter::{Filing, Payload},
-        name::MAX_NAME,
-        rules::Rules,
-        run::{self, MAX_LOG, Report},
-        schedule::Schedule,
-        secret::Masker,
-        text,
-        time::{Span, Zone},
-    },
-    service::pings::Registration,
+use crate::domain::{
+    counts::{Count, Counts},
+    error::Cause,
+    fingerprint,
+    json::{Fault, Json, MAX_BATCH, word},
+    layers::{Key, Layer, Patch, Registration},
+    letter::{Filing, Payload},
+    name::MAX_NAME,
+    run::{self, MAX_LOG, Report},
+    secret::Masker,
+    text,
 };
 
 const COUNTS: [&str; 4] = ["total", "succeeded", "failed", "skipped"];
@@ -49,7 +42,7 @@ const GOOD_STATUSES: [&str; 14] = [
 ];
 /// A body may be a log that happens to have a `status`, so there only these count.
 const BAD_STATUSES: [&str; 5] = ["down", "fail", "failed", "failure", "error"];
-const REGISTERING: [&str; 5] = ["every", "cron", "grace", "timezone", "create"];
+const REGISTERING: [&str; 6] = ["every", "cron", "grace", "timezone", "tags", "create"];
 
 pub struct Summary<'a> {
     masker: &'a Masker,
@@ -59,7 +52,7 @@ pub struct Summary<'a> {
     pub letters: Vec<Filing>,
     /// It had failed items, and was too large for them to be kept.
     pub lost_items: bool,
-    registering: [Option<String>; 5],
+    registering: [Option<String>; 6],
 }
 
 impl<'a> Summary<'a> {
@@ -106,6 +99,10 @@ impl<'a> Summary<'a> {
     pub fn parameters_in(&mut self, body: Json) {
         for name in REGISTERING.into_iter().chain(["rid"]) {
             word(body.get(name)).inspect(|value| self.parameter(name, value));
+        }
+        if let Some((tags, _)) = body.get("tags").and_then(Json::entries) {
+            let tags: Vec<_> = tags.into_iter().filter_map(|tag| word(Some(tag))).collect();
+            self.parameter("tags", &tags.join(","));
         }
     }
 
@@ -267,26 +264,23 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// The registration that the parameters ask for. A cron line is in `zone` unless they name another.
-    pub fn registration(&self, zone: &Zone) -> Result<Option<Box<Registration>>, String> {
-        fn read<T: FromStr<Err = String>>(name: &str, value: &Option<String>) -> Result<Option<T>, String> {
-            value
-                .as_ref()
-                .map(|value| value.parse().map_err(|why| format!("{name}={}: {why}", text::cut(value, 100))))
-                .transpose()
-        }
-        let [every, cron, grace, timezone, create] = &self.registering;
-        let updates = every.is_some() || cron.is_some();
-        if !updates && !matches!(create.as_deref(), Some("1" | "true")) {
+    /// The registration that the parameters ask for.
+    pub fn registration(&self) -> Result<Option<Box<Registration>>, String> {
+        let [every, cron, _, _, tags, create] = &self.registering;
+        let has_schedule = every.is_some() || cron.is_some();
+        let creates = has_schedule || matches!(create.as_deref(), Some("1" | "true"));
+        if !creates && tags.as_ref().is_none_or(String::is_empty) {
             return Ok(None);
         }
-        let every = if updates { read("every", every)? } else { Some(Span::days(1)) };
-        let zone = read("timezone", timezone)?.unwrap_or_else(|| zone.clone());
-        let schedule =
-            Schedule::new(every, read("cron", cron)?, &zone).map_err(|(key, why)| format!("{key}: {why}"))?;
-        Ok(Some(Box::new(Registration {
-            rules: Rules { schedule, grace: read("grace", grace)?, ..Rules::default() },
-            updates,
-        })))
+        let mut keys = Patch::default();
+        for (name, typed) in REGISTERING.into_iter().zip(&self.registering).filter(|(name, _)| *name != "create") {
+            let Some(typed) = typed else { continue };
+            let key = Key::named(name).map_err(|fault| fault.to_string())?;
+            // A schedule that is blank comes from an unset variable, and must be refused rather than removed.
+            let value = if name == "tags" { key.value_of(&self.masker.mask(typed)) } else { typed.as_str().into() };
+            keys.set(key, value).map_err(|fault| format!("{name}={}: {}", text::cut(typed, 100), fault.why))?;
+        }
+        let keys = Layer::default().changed(&keys).map_err(|fault| fault.to_string())?;
+        Ok(Some(Box::new(Registration { keys, has_schedule, creates })))
     }
 }

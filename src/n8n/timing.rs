@@ -120,13 +120,6 @@ impl Triggers {
             _ => Ok(Schedule::Any(parts)),
         }
     }
-
-    /// The grace that `schedule` gets, where a monitor has `set` it or not.
-    pub fn grace(&self, schedule: &Schedule, set: Option<Span>) -> Option<Span> {
-        let by_default = || Some(schedule.default_grace()?.max(Span::mins(2)));
-        let second = if self.picks_second { Span::mins(1) } else { Span::ZERO };
-        set.map(|set| if set < Span::mins(2) { Span(set.0 + second.0) } else { set }).or_else(by_default)
-    }
 }
 
 fn rules_of(node: &Node) -> Vec<Read<Rule>> {

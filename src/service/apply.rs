@@ -11,6 +11,7 @@ use crate::{
 pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
     let config = ledger.config.clone();
     restore::skip_used_ids(ledger).await?;
+    ledger.tx.save_applied(&config.revision, &config.defaults).await?;
     declare_subjects(ledger).await?;
     outbox::reroute(&mut ledger.tx, &config, ledger.now).await?;
     ledger.tx.keep_instances(&config.n8n.iter().map(|instance| instance.name.slug()).collect::<Vec<_>>()).await?;
@@ -56,6 +57,13 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
                 {
                     let slot = ledger.admit(subject);
                     ledger.retire(slot, "It has left the configuration");
+                }
+                // `[[defaults]]` or the time zone may have changed.
+                _ if subject.has_layers() && subject.merge_layers(&config.defaults).rules != subject.rules => {
+                    let name = subject.name.clone();
+                    let slot = ledger.admit(subject);
+                    ledger.redeclared.add(|| name);
+                    ledger.merge_layers(slot, &config.defaults);
                 }
                 // The times in [alerts] may have changed.
                 _ if holidays_changed || subject.tell_at(&config.alerts).is_some() => drop(ledger.admit(subject)),

@@ -117,7 +117,12 @@ async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
                     .map(|open| format!("{} since {}", open.trouble.kind, config.zone().show(open.opened_at))),
                 swallowed: subject.swallowed_since(yesterday),
                 repeated_slot: subject.repeated_slot_since(yesterday, config.zone()),
-                unwatched: subject.unwatched_because().map(String::from),
+                unwatched: subject
+                    .rules
+                    .paused
+                    .then_some("it is paused")
+                    .or(subject.unwatched_because())
+                    .map(String::from),
                 name: subject.name,
             };
             subjects.insert(subject.id, who);

@@ -1,13 +1,10 @@
-//! What people do to incidents and monitors, and notices about flowwatch itself.
+//! What people do to incidents, and notices about flowwatch itself.
 
 use super::{
     App, Error, Result, learning,
     ledger::{Ledger, Slot},
 };
-use crate::domain::{
-    alert::Alert,
-    subject::{Origin, State, Type},
-};
+use crate::domain::alert::Alert;
 use crate::store::page::Window;
 
 /// Stops an open incident's reminders. While a subject is flapping, any of its incidents will do.
@@ -51,22 +48,6 @@ async fn subject_of(ledger: &mut Ledger<'_>, id: i64) -> Result<(Slot, bool)> {
 
 fn already_resolved(id: i64) -> Error {
     Error::Conflict(format!("incident {id} is already resolved"))
-}
-
-/// Removes a self-registered monitor with its runs and figures. Its errors and dead letters stay.
-pub async fn delete_monitor(app: &App, slug: &str) -> Result<()> {
-    let mut ledger = Ledger::begin(app).await?;
-    let monitor = ledger.tx.subject(Type::Monitor, slug).await?.filter(|monitor| monitor.is_watched());
-    let slot = ledger.admit(monitor.ok_or_else(|| Error::no_such("monitor", slug))?);
-    if ledger[slot].origin != Origin::Ping {
-        return Err(Error::Conflict(format!("{slug} did not register itself; remove it where it is defined")));
-    }
-    ledger.retire(slot, "It was deleted");
-    let monitor = &mut ledger[slot];
-    monitor.state = State { told: std::mem::take(&mut monitor.state.told), ..State::default() };
-    let id = monitor.id;
-    ledger.tx.forget_history(id).await?;
-    ledger.commit().await
 }
 
 /// Puts an alert about flowwatch itself in the outbox.

@@ -15,6 +15,7 @@ pub mod keys;
 mod learning;
 pub mod ledger;
 pub mod letters;
+pub mod monitors;
 mod n8n;
 pub mod names;
 pub mod outage;

@@ -6,6 +6,7 @@ mod unwritten;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    sync::Arc,
     time::Instant,
 };
 
@@ -18,11 +19,11 @@ use super::{
 use crate::{
     domain::{
         incident::Verdict,
+        layers::{Defaults, Registration},
         letter::{Filing, Source},
         name::Name,
-        rules::Rules,
         run::{MAX_LOG, Outcome, Report, Run, Signal},
-        subject::{Declaration, Origin, Subject, Type},
+        subject::{Origin, Subject},
         text,
         time::Span,
     },
@@ -42,13 +43,6 @@ pub struct Ping {
     pub registration: Option<Box<Registration>>,
     /// When its request reached flowwatch, which can be well before it was read.
     pub arrived: Instant,
-}
-
-/// The rules that a ping asks for, should no file define its monitor.
-pub struct Registration {
-    pub rules: Rules,
-    /// Whether they also replace those of a monitor that has registered itself before.
-    pub updates: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +70,8 @@ struct Group<'a, 'p> {
     runs: Vec<NewRun>,
     logs: BTreeMap<(i64, i64), String>,
     self_registered: Option<i64>,
+    /// Read once a ping changes what is registered.
+    defaults: Option<Arc<Defaults>>,
 }
 
 async fn write(app: &App, pings: &[&Ping], lone_ends: &mut LoneEnds) -> Result<Vec<Recorded>> {
@@ -114,6 +110,7 @@ impl<'a, 'p> Group<'a, 'p> {
             runs: Vec::with_capacity(reports.len()),
             logs: BTreeMap::new(),
             self_registered: None,
+            defaults: None,
         })
     }
 
@@ -151,18 +148,21 @@ impl<'a, 'p> Group<'a, 'p> {
     /// Finds the ping's monitor, registering or updating it as the ping asks.
     async fn monitor_of(&mut self, ping: &'p Ping) -> Result<std::result::Result<(Slot, Recorded), Recorded>> {
         let watched = self.monitors[ping.monitor.slug()].filter(|slot| self.ledger[*slot].is_watched());
-        let Some(Registration { rules, updates }) = ping.registration.as_deref() else {
-            return Ok(watched.map(|slot| (slot, Recorded::Yes)).ok_or(Recorded::UnknownMonitor));
-        };
-        let declared = || Declaration { of_type: Type::Monitor, name: ping.monitor.clone(), rules: rules.clone() };
+        let registration = ping.registration.as_deref();
         if let Some(slot) = watched {
-            let Subject { origin, rules: old, .. } = &self.ledger[slot];
-            let is_new = old.schedule != rules.schedule || rules.grace.is_some_and(|grace| old.grace != Some(grace));
-            if *updates && *origin == Origin::Ping && is_new {
-                self.ledger.declare(slot, &declared(), Origin::Ping);
+            // n8n itself says when a workflow runs.
+            let monitor = &self.ledger[slot];
+            let changed = registration.filter(|_| monitor.origin != Origin::N8n);
+            if let Some(layer) = changed.and_then(|registration| registration.next_layer(&monitor.layers.ping)) {
+                let defaults = self.defaults().await?;
+                self.ledger[slot].layers.ping = layer;
+                self.ledger.merge_layers(slot, &defaults);
             }
             return Ok(Ok((slot, Recorded::Yes)));
         }
+        let Some(registration) = registration.filter(|registration| registration.creates) else {
+            return Ok(Err(Recorded::UnknownMonitor));
+        };
         let registered = match self.self_registered {
             Some(count) => count,
             None => self.ledger.tx.self_registered().await?,
@@ -172,9 +172,21 @@ impl<'a, 'p> Group<'a, 'p> {
         }
         self.self_registered = Some(registered + 1);
         let slot = self.ledger.workflow(&ping.monitor).await?;
-        self.ledger.declare(slot, &declared(), Origin::Ping);
+        let defaults = self.defaults().await?;
+        let monitor = &mut self.ledger[slot];
+        monitor.name = ping.monitor.to_string();
+        monitor.origin = Origin::Ping;
+        monitor.layers.ping = registration.first_layer(&monitor.name, &monitor.slug, &defaults);
+        self.ledger.merge_layers(slot, &defaults);
         self.monitors.insert(ping.monitor.slug(), Some(slot));
         Ok(Ok((slot, Recorded::AndCreated)))
+    }
+
+    async fn defaults(&mut self) -> Result<Arc<Defaults>> {
+        if self.defaults.is_none() {
+            self.defaults = Some(Arc::new(self.ledger.tx.applied_defaults().await?));
+        }
+        Ok(self.defaults.clone().unwrap_or_default())
     }
 
     /// The monitor's last run with this report's `rid`.

@@ -62,6 +62,8 @@ pub struct Filter {
     pub event: Option<Event>,
     pub kind: Option<String>,
     pub title: Option<String>,
+    /// Words in its subject's name or its title.
+    pub search: Option<String>,
 }
 
 impl Db {
@@ -75,6 +77,7 @@ impl Db {
             .and("event = ?", &filter.event)
             .and("kind = lower(?)", &filter.kind)
             .and("lower(title) = lower(?)", &filter.title)
+            .found_by(filter.search.as_deref(), "subject_id", Some("title"))
             .and("via = ?", &filter.via)
             .when(filter.status.map(status));
         select.page(self, "alert.id", window, |alert: &Stored| alert.id).await

@@ -13,7 +13,9 @@ use crate::domain::{
     downtime::Downtime,
     error,
     incident::Kind,
-    key, letter,
+    key,
+    layers::{Defaults, Layers},
+    letter,
     name::Patterns,
     rules::Rules,
     run::Outcome,
@@ -144,4 +146,4 @@ words_columns!(
     letter::Status,
     subject::Type
 );
-json_columns!(Alert, Downtime, Pace, Patterns, Rules, State, Counts, Memory, letter::Execution);
+json_columns!(Alert, Defaults, Layers, Downtime, Pace, Patterns, Rules, State, Counts, Memory, letter::Execution);

@@ -2,6 +2,8 @@
 //!
 //! A database's format is the number of migrations that it has had. A released migration is never edited.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::BoxFuture;
 
 use super::{Db, Error, Result, Store, Tx, names};
@@ -26,6 +28,7 @@ const MIGRATIONS: &[&[Step]] = &[
         Step::Sql(include_str!("../../migrations/0007_causes.sql")),
         Step::Rust(|tx| Box::pin(super::errors::regroup(tx))),
     ],
+    &[Step::Sql(include_str!("../../migrations/0008_layers.sql")), Step::Rust(|tx| Box::pin(fill_ping_layers(tx)))],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {
@@ -79,5 +82,31 @@ async fn fill_alert_columns(tx: &mut Tx) -> Result<()> {
         let documents: Vec<(i64, Document)> = rows.iter().map(read).collect();
         let rows = documents.iter().map(|(id, each)| args![*id, each.event, each.kind, each.title, each.incident_id]);
         tx.execute_over(update, args![], rows.collect()).await?;
+    }
+}
+
+/// Until format 8, what a ping had registered was only in the monitor's rules.
+async fn fill_ping_layers(tx: &mut Tx) -> Result<()> {
+    let select = "SELECT id, rules FROM subject WHERE origin = 'ping' AND id > $1 ORDER BY id LIMIT 2000";
+    let update = "UPDATE subject SET layers = batch.layers FROM batch(id, layers) WHERE subject.id = batch.id";
+    let layers_of = |rules: &str| {
+        let rules: serde_json::Value = serde_json::from_str(rules).unwrap_or_default();
+        let schedule = &rules["schedule"];
+        let keys = [
+            ("cron", &schedule["cron"][0]),
+            ("every", &schedule["every"]),
+            ("grace", &rules["grace"]),
+            ("timezone", &schedule["cron"][1]),
+        ];
+        let keys: BTreeMap<_, _> = keys.into_iter().filter(|(_, value)| !value.is_null()).collect();
+        serde_json::json!({"ping": keys}).to_string()
+    };
+    let mut after = 0;
+    loop {
+        let rows: Vec<(i64, String)> = tx.all(select, args![after]).await?;
+        let Some((last, _)) = rows.last() else { return Ok(()) };
+        after = *last;
+        let layers: Vec<_> = rows.iter().map(|(id, rules)| (*id, layers_of(rules))).collect();
+        tx.execute_over(update, args![], layers.iter().map(|(id, layers)| args![*id, *layers]).collect()).await?;
     }
 }

@@ -8,6 +8,7 @@ mod column;
 
 pub mod agent;
 pub mod alerts;
+mod applied;
 mod backup;
 mod connect;
 pub mod deliveries;

@@ -15,7 +15,9 @@ use crate::{
         downtime::Downtime,
         error,
         incident::Kind,
-        key, letter,
+        key,
+        layers::{Defaults, Layers},
+        letter,
         name::Patterns,
         rules::Rules,
         run::Outcome,
@@ -83,6 +85,8 @@ fn columns(now: Time) -> Vec<Column> {
     let report = "subject_id || ' ' || rid";
     vec![
         members::<Rules>("subject", "id", "rules"),
+        members::<Layers>("subject", "id", "layers"),
+        members::<Defaults>("applied", "revision", "defaults"),
         members::<State>("subject", "id", "state"),
         members::<Downtime>("agent", "lease_until", "downtime"),
         members::<Pace>("destination", "name", "pace"),

@@ -12,7 +12,8 @@ use crate::domain::{
     time::Time,
 };
 
-pub(super) const SELECT: &str = "SELECT subject.id, type, subject.slug, name, origin, rules, state, wake_at, held";
+pub(super) const SELECT: &str =
+    "SELECT subject.id, type, subject.slug, name, origin, rules, layers, state, wake_at, held";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,8 +47,17 @@ impl Db {
     }
 
     /// The next part of a walk through every subject, by rising id, until none is left.
-    pub async fn more_subjects(&mut self, Walk(after): &mut Walk) -> Result<Option<Vec<Subject>>> {
-        let sql = format!("{SELECT} FROM subject WHERE id > $1 ORDER BY id LIMIT 2000");
+    pub async fn more_subjects(&mut self, walk: &mut Walk) -> Result<Option<Vec<Subject>>> {
+        self.more_subjects_with("TRUE", walk).await
+    }
+
+    /// As `more_subjects`, passing over most of those that the dashboard has had no part in.
+    pub async fn more_tuned_subjects(&mut self, walk: &mut Walk) -> Result<Option<Vec<Subject>>> {
+        self.more_subjects_with(r#"(origin = 'dashboard' OR layers LIKE '%"dashboard":%')"#, walk).await
+    }
+
+    async fn more_subjects_with(&mut self, condition: &str, Walk(after): &mut Walk) -> Result<Option<Vec<Subject>>> {
+        let sql = format!("{SELECT} FROM subject WHERE id > $1 AND {condition} ORDER BY id LIMIT 2000");
         let part: Vec<Subject> = self.all(&sql, args![*after]).await?;
         *after = part.last().map_or(*after, |last| last.id);
         Ok((!part.is_empty()).then_some(part))
@@ -77,14 +87,6 @@ impl Db {
         Ok(page)
     }
 
-    /// Which of these slugs have an open incident.
-    pub async fn unwell_among(&mut self, slugs: &[&str]) -> Result<Vec<String>> {
-        let sql = "SELECT subject.slug FROM batch(slug) CROSS JOIN subject
-            WHERE subject.slug = batch.slug AND status NOT IN ('new', 'ok', 'unwatched')";
-        let found: Vec<(String,)> = self.over(sql, args![], slugs.iter().map(|slug| args![*slug]).collect()).await?;
-        Ok(found.into_iter().map(|(slug,)| slug).collect())
-    }
-
     pub async fn self_registered(&mut self) -> Result<i64> {
         Ok(self.value("SELECT count(*) FROM subject WHERE origin = 'ping'", args![]).await?.unwrap_or(0))
     }
@@ -94,16 +96,27 @@ impl Tx {
     pub async fn save_subjects(&mut self, subjects: &[&Subject]) -> Result<()> {
         let statuses: Vec<_> = subjects.iter().map(|subject| subject.status()).collect();
         let rows = subjects.iter().zip(&statuses).map(|(s, status)| {
-            args![s.id, s.of_type, s.slug, s.name, s.origin, s.rules, s.state, *status, s.wake_at, s.held]
+            args![s.id, s.of_type, s.slug, s.name, s.origin, s.rules, s.layers, s.state, *status, s.wake_at, s.held]
         });
-        self.save("subject", "id", "type, slug, name, origin, rules, state, status, wake_at, held", rows.collect())
-            .await
+        self.save(
+            "subject",
+            "id",
+            "type, slug, name, origin, rules, layers, state, status, wake_at, held",
+            rows.collect(),
+        )
+        .await
     }
 
     /// Saves only their states, which touches no index.
     pub async fn save_states(&mut self, subjects: &[&Subject]) -> Result<()> {
         let sql = "UPDATE subject SET state = batch.state FROM batch(id, state) WHERE subject.id = batch.id";
         self.execute_over(sql, args![], subjects.iter().map(|subject| args![subject.id, subject.state]).collect()).await
+    }
+
+    /// As `wake_held`, for those that depend on another. Says whether there were any.
+    pub async fn wake_held_children(&mut self, now: Time) -> Result<bool> {
+        let sql = r#"UPDATE subject SET wake_at = $1 WHERE held AND rules LIKE '%"depends_on":%'"#;
+        Ok(self.execute(sql, args![now]).await? > 0)
     }
 
     /// Has every subject whose alerts are held back looked at again.

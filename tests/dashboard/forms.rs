@@ -169,3 +169,20 @@ async fn an_open_page_stays_true_and_says_in_view_when_it_cannot() {
     let place = "[scrollY > 0, Math.round(document.getElementById('offline').getBoundingClientRect().top)]";
     assert_eq!(browser.eval(place).await, json!([true, 0]));
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_channel_that_refuses_is_tried_at_the_press_of_a_button() {
+    let world = World::start(Sqlite, ORDERS).await;
+    world.setup.slack.always(Answer::new(404, "channel_not_found"));
+    world.ping("orders/fail").await;
+    world.settle().await;
+    let (browser, _, _server) = arrive(&world, "").await;
+    browser.click("See the channels").await;
+    assert_has!(browser.shows("Next try").await, "failing", "channel_not_found", "will be tried again in");
+    world.setup.slack.always(Answer::new(200, "ok"));
+    browser.click("Try now").await;
+    browser.shows("Trying it now").await;
+    world.settle().await;
+    assert!(!browser.shows("slack accepted it").await.contains("failing"));
+}

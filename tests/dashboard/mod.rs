@@ -6,6 +6,7 @@ mod finding;
 mod forms;
 mod letters;
 mod pages;
+mod tuning;
 
 use serde_json::json;
 

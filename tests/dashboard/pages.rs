@@ -171,3 +171,19 @@ async fn the_first_ping_line_works_as_it_is_pasted() {
     assert_eq!(world.status("monitors/job").await, "ok");
     assert_has!(page, "0 3 * * * your-command &amp;&amp; curl", r"a\%24HOME");
 }
+
+#[tokio::test]
+async fn a_chat_that_is_down_is_shown_as_failing_although_email_stands_in() {
+    let config = format!("{ORDERS}{EMAIL}[server]\npublic_url = 'https://example.com/fw'");
+    let (world, visitor) = logged_in(Sqlite, &config).await;
+    world.setup.slack.always(Answer::new(503, "down"));
+    world.try_ping("orders/fail", "disk full").await.ok();
+    world.pass("10m").await;
+    world.ping("orders").await;
+    world.pass("10m").await;
+    assert_has!(world.setup.slack.seen()[0].body, "https://example.com/fw/incidents/1");
+    let alerts = visitor.page("alerts?search=ord").await;
+    assert_has!(alerts, ">failing<", "Since <time", "partly delivered", "email went in its place");
+    assert!(!alerts.contains("not needed") && !alerts.contains(">delivered</span>"), "{alerts}");
+    assert_has!(visitor.page("incidents/1").await, "not getting through to slack", "disk full", "<dd>10m</dd>");
+}

@@ -46,7 +46,9 @@ fn poll(trigger: Value, executions: &[Execution], now: &str) -> (Subject, String
     let name: Name = "W".parse().unwrap();
     let api = Api::new(&Address::fixed("http://127.0.0.1:1"), None, &Secret("key".into())).unwrap();
     let mut monitor = Subject::new(1, Type::Monitor, &name);
-    monitor.declare(&watch.declaration(&name, &api), Origin::N8n, at("09:00"));
+    let declared = watch.declaration(&name, &api);
+    monitor.declare(&declared, Origin::N8n);
+    monitor.take_rules(declared.rules, at("09:00"));
     let executions: Vec<_> = executions.iter().map(|each| each.clone().as_of(watch.now)).collect();
     triggers::note(&watch, &mut monitor, &executions.iter().collect::<Vec<_>>());
     let open = |execution: Execution| Unfinished { seen_since: execution.created_at, execution, is_fresh: true };

@@ -85,9 +85,11 @@ impl Browser {
         format!("/element/{}", found.as_object().unwrap().values().next().unwrap().as_str().unwrap())
     }
 
-    /// The link, button or label with these words.
+    /// The link, button, label, summary or option with these words.
     pub async fn click(&self, words: &str) {
-        let element = self.element(&format!("(//a | //button | //label)[normalize-space() = '{words}']")).await;
+        let element = self
+            .element(&format!("(//a | //button | //label | //summary | //option)[normalize-space() = '{words}']"))
+            .await;
         self.call(&format!("{element}/click"), json!({})).await;
     }
 

@@ -8,13 +8,15 @@ use flowwatch::{
         counts::Counts,
         delivery::Pace,
         downtime::Downtime,
-        fingerprint, letter,
+        fingerprint,
+        layers::{Defaults, Layers},
+        letter,
         monitor::Gap,
         name::Patterns,
         rules::Rules,
         run::{Outcome, Report, Signal},
         schedule::Schedule,
-        subject::{Declaration, Origin, State, Subject, Type},
+        subject::{State, Subject, Type},
         time::{Span, Time, Zone},
     },
     n8n::memory::Memory,
@@ -36,7 +38,9 @@ fn a_value_of_each_stored_type_with_every_member_is_kept_whole() {
         let rewrite = match name.split(' ').next().unwrap() {
             "Alert" => rewritten::<Alert>,
             "Counts" => rewritten::<Counts>,
+            "Defaults" => rewritten::<Defaults>,
             "Downtime" => rewritten::<Downtime>,
+            "Layers" => rewritten::<Layers>,
             "Memory" => rewritten::<Memory>,
             "Pace" => rewritten::<Pace>,
             "Patterns" => rewritten::<Patterns>,
@@ -75,11 +79,7 @@ fn whatever_is_written_can_be_read() {
                 0 => {
                     let schedule = Schedule::Any(vec![Schedule::Every(span), Schedule::Within(span)]);
                     let rules = Rules { schedule, grace: Some(span), max_runtime: Some(span), ..Rules::default() };
-                    subject.declare(
-                        &Declaration { of_type: Type::Monitor, name: name.clone(), rules },
-                        Origin::Ping,
-                        now,
-                    );
+                    subject.take_rules(rules, now);
                 }
                 1 => state.monitor.start(Some("\0\"\u{10ffff}"), now),
                 2 => drop(state.monitor.end(rules, &Report::new(Signal::Log, now), Outcome::Success, None)),

@@ -27,7 +27,7 @@ use crate::domain::{
 pub struct Args {
     /// The monitor's name
     name: Name,
-    /// Register the monitor, if no file defines it, with this interval
+    /// Register the monitor with this interval
     #[arg(long, conflicts_with = "cron", value_name = "DURATION")]
     every: Option<Span>,
     /// Or with this cron line
@@ -39,6 +39,9 @@ pub struct Args {
     /// The cron line's zone [default: this machine's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<Zone>,
+    /// Tag the monitor. It can be given more than once
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
     /// How long to keep trying to report, while the agent is away
     #[arg(long, default_value = "30s", value_name = "DURATION")]
     retry_for: Span,
@@ -54,7 +57,7 @@ pub async fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let timezone = args.timezone.or_else(|| args.cron.as_ref().and_then(|_| zone_of_cron(context)));
     let mut report = json!({
         "monitor": args.name, "rid": format!("{:016x}", fastrand::u64(..)), "outcome": "start",
-        "every": args.every, "cron": args.cron, "grace": args.grace, "timezone": timezone,
+        "every": args.every, "cron": args.cron, "grace": args.grace, "timezone": timezone, "tags": args.tags,
     });
     let mut signals = Signals::listen()?;
     let has_ended = Notify::new();

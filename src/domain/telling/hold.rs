@@ -1,6 +1,4 @@
-//! What holds alerts back: silences, maintenance windows and the incidents of parents.
-
-use std::collections::HashSet;
+//! What holds alerts back: silences, maintenance windows, a pause and the incidents of parents.
 
 use serde::Serialize;
 
@@ -38,30 +36,28 @@ impl Maintenance {
     }
 }
 
-/// All that holds alerts back at one instant.
+/// The silences and maintenance windows that are in force at one instant.
 #[derive(Debug, Default)]
 pub struct Holds {
     silences: Vec<(Patterns, Time)>,
-    /// The slugs of the parents that have an open incident.
-    pub unwell_parents: HashSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
     Until(Time),
     UntilParentRecovers,
+    WhilePaused,
 }
 
 impl Holds {
-    pub fn new(silences: Vec<Silence>, windows: &[Maintenance], unwell_parents: HashSet<String>, now: Time) -> Holds {
+    pub fn new(silences: Vec<Silence>, windows: &[Maintenance], now: Time) -> Holds {
         let windows = windows.iter().filter_map(|window| Some((window.patterns.clone(), window.open_until(now)?)));
         let silences = silences.into_iter().map(|silence| (silence.patterns, silence.ends_at));
-        Holds { silences: silences.chain(windows).filter(|(_, end)| *end > now).collect(), unwell_parents }
+        Holds { silences: silences.chain(windows).filter(|(_, end)| *end > now).collect() }
     }
 
     pub fn on(&self, subject: &Subject) -> Option<Hold> {
         let ends = self.silences.iter().filter(|(patterns, _)| subject.matches(patterns)).map(|(_, end)| *end);
-        let parent = || subject.rules.depends_on.iter().any(|parent| self.unwell_parents.contains(parent));
-        ends.max().map(Hold::Until).or_else(|| parent().then_some(Hold::UntilParentRecovers))
+        ends.max().map(Hold::Until)
     }
 }

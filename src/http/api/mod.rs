@@ -7,6 +7,7 @@ mod keys;
 mod letters;
 pub(super) mod request;
 pub mod subjects;
+pub mod tuning;
 
 use std::sync::Arc;
 
@@ -29,8 +30,9 @@ pub fn router(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/keys/release", post(keys::release))
         .route_layer(from_fn_with_state(app.clone(), auth::ingest));
     Router::new()
-        .route("/monitors", get(subjects::monitors))
-        .route("/monitors/{slug}", get(subjects::monitor).delete(subjects::delete_monitor))
+        .route("/monitors", get(subjects::monitors).post(tuning::add))
+        .route("/monitor-export", get(tuning::export))
+        .route("/monitors/{slug}", get(subjects::monitor).patch(tuning::change).delete(subjects::delete_monitor))
         .route("/monitors/{slug}/runs", get(subjects::runs))
         .route("/monitors/{slug}/days", get(subjects::days))
         .route("/checks", get(subjects::checks))

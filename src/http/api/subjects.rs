@@ -7,6 +7,7 @@ use super::request::{Listing, Named, Unfiltered};
 use crate::{
     domain::{
         check::Value,
+        layers::Settings,
         name::Name,
         polled::{Link, UnfinishedRuns},
         run::Run,
@@ -14,7 +15,7 @@ use crate::{
         time::Time,
     },
     http::{Agent, problem::Result},
-    service::{App, Error, chores, incidents},
+    service::{App, Error, chores, monitors},
     store::{
         page::Page,
         runs::{self, Day},
@@ -56,7 +57,7 @@ impl From<Subject> for Monitor {
             schedule: subject.rules.schedule.to_string(),
             last_run_at: monitor.last_run_at,
             last_success_at: monitor.last_success_at,
-            due_at: monitor.due_at,
+            due_at: subject.due_at(),
             deadline_at: subject.deadline_at(),
             learning: subject.is_learning(),
             reason: subject.unwatched_because().map(String::from),
@@ -110,12 +111,22 @@ pub(super) async fn monitors(
     Ok(Json(app.store.read().await?.subjects(Type::Monitor, &filter, &window).await?.map(Monitor::from)))
 }
 
-pub(super) async fn monitor(State(app): Agent, Named(name): Named<Name>) -> Result<Json<Monitor>> {
-    Ok(Json(watched(&app, Type::Monitor, &name).await?.into()))
+#[derive(Serialize)]
+pub struct Whole {
+    #[serde(flatten)]
+    monitor: Monitor,
+    /// The keys that are in force, and where each comes from.
+    settings: Settings,
+}
+
+pub(super) async fn monitor(State(app): Agent, Named(name): Named<Name>) -> Result<Json<Whole>> {
+    let monitor = watched(&app, Type::Monitor, &name).await?;
+    let settings = monitor.merge_layers(&app.store.read().await?.applied_defaults().await?).settings;
+    Ok(Json(Whole { monitor: monitor.into(), settings }))
 }
 
 pub(super) async fn delete_monitor(State(app): Agent, Named(name): Named<Name>) -> Result<StatusCode> {
-    incidents::delete_monitor(&app, name.slug()).await?;
+    monitors::delete(&app, name.slug()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -4,10 +4,15 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
-    assets,
+    assets, channels,
     visit::{Visit, address},
 };
-use crate::{domain::text, http::problem::Result, store::Db};
+use crate::{
+    domain::text,
+    http::problem::Result,
+    service::{self, delivery::DestinationHealth},
+    store::Db,
+};
 
 /// The navigation counts no further.
 const MANY: i64 = 1000;
@@ -55,6 +60,8 @@ impl Visit {
         content: Markup,
     ) -> Result<String> {
         let open = db.open(MANY).await?;
+        let channels = service::delivery::health(&self.app, db).await?;
+        let failing: Vec<_> = channels.iter().filter(|channel| channel.failing_since.is_some()).collect();
         let sections = [
             ("./", "Overview", 0),
             ("incidents", "Incidents", open.incidents),
@@ -82,7 +89,7 @@ impl Visit {
             }
             (self.passing_messages())
             main #content data-refresh=[refresh_from] {
-                div #health { (self.own_trouble()) }
+                div #health { (self.own_trouble(&failing)) }
                 (self.why_refused())
                 (content)
             }
@@ -95,6 +102,8 @@ impl Visit {
         let login = address("login", [("back", self.here().trim_start_matches("./"))]);
         html! {
             p #saved .toast role="status" { "Saved" }
+            p #deleted .toast role="status" { "Deleted" }
+            p #trying .toast role="status" { "Trying it now" }
             p #already-replayed .toast role="status" { "It was just replayed, so it was not sent again" }
             p #unsent .toast role="alert" { "What you pressed was not done. Check it, and press it again." }
             div #warnings role="alert" {
@@ -115,11 +124,18 @@ impl Visit {
         }
     }
 
-    fn own_trouble(&self) -> Markup {
+    fn own_trouble(&self, failing: &[&DestinationHealth]) -> Markup {
         let health = self.app.health.status();
         html! {
             @if health.database != "ok" {
                 p.notice.bad { "flowwatch cannot record anything: " (self.config.masker.mask(&health.database)) }
+            }
+            @if !failing.is_empty() && self.path != "alerts" {
+                @let names = failing.iter().map(|channel| channels::name(&channel.destination).to_owned());
+                p.notice.warn {
+                    "Alerts are not getting through to " (text::first_of(names, 3, failing.len()).join(", ")) ". "
+                    a href="alerts" { "See the channels" }
+                }
             }
             @if health.undelivered > 0 {
                 p.notice.bad {

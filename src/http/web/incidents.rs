@@ -84,8 +84,17 @@ fn acknowledgement(visit: &Visit, id: i64, acknowledged_at: Option<Time>) -> Mar
     }
 }
 
+fn acceptance(visit: &Visit, id: i64) -> Markup {
+    html! {
+        form method="post" action={ "incidents/" (id) "/accept" } {
+            (form::back(visit))
+            button title="Close it, and take what was seen as usual" { "This is normal" }
+        }
+    }
+}
+
 /// A subject's open incident, for the top of its page.
-pub fn open(visit: &Visit, incident: &Incident) -> Markup {
+pub fn open(visit: &Visit, incident: &Incident, can_accept: bool) -> Markup {
     let trouble = &incident.trouble;
     html! {
         section #trouble .card.padded.trouble.stack aria-label="Open incident" {
@@ -94,9 +103,11 @@ pub fn open(visit: &Visit, incident: &Incident) -> Markup {
                 (fact("Since", visit.when(incident.opened_at)))
             }
             @for note in &trouble.notes { p { (note) } }
-            @if !trouble.log.is_empty() { pre tabindex="0" { (trouble.log) } }
+            @for cause in incident.earlier_causes() { p.quiet { (cause) } }
+            @if !incident.log().is_empty() { pre tabindex="0" { (incident.log()) } }
             div.row {
                 (acknowledgement(visit, incident.id, incident.acknowledged_at))
+                @if can_accept { (acceptance(visit, incident.id)) }
                 a href={ "incidents/" (incident.id) } { "Who was told" }
             }
         }
@@ -113,6 +124,7 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Filtered(_, window): Filt
         div.title { h1 { (title(&incident)) } (status(&incident)) }
         div.card.padded.stack {
             p { (incident.detail) }
+            @if !incident.log.is_empty() { pre tabindex="0" { (incident.log) } }
             dl.facts {
                 (fact(incident.subject_type.as_str(), html! {
                     a href=(incident.subject_type.page(&incident.slug)) { (line(&incident.subject)) }
@@ -125,12 +137,17 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Filtered(_, window): Filt
                     None => (fact("Open for", (visit.now - incident.opened_at).rough())),
                 }
             }
-            @if incident.resolved_at.or(incident.acknowledged_at).is_none() { (acknowledgement(&visit, id, None)) }
+            @if incident.resolved_at.is_none() {
+                div.row {
+                    @if incident.acknowledged_at.is_none() { (acknowledgement(&visit, id, None)) }
+                    @if subject.as_ref().is_some_and(|subject| subject.can_accept()) { (acceptance(&visit, id)) }
+                }
+            }
         }
         @if let Some(subject) = &subject { (silences::of(&visit, &mut db, subject).await?) }
-        (heading("Alerts", None))
+        (heading("Who was told", None))
         @if told.items.is_empty() {
-            (nothing("None. A silence, a parent's incident or another alert may have covered it."))
+            (nothing("Nobody so far. A silence, a parent's incident or an earlier alert may have covered it."))
         } @else {
             (alerts::rows(&visit, &told.items))
         }
@@ -141,5 +158,10 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Filtered(_, window): Filt
 
 pub async fn acknowledge(visit: Visit, Named(id): Named<i64>, Form(Back { back }): Form<Back>) -> Result<Response> {
     service::incidents::acknowledge(&visit.app, id).await?;
+    Ok(visit.saved(&back))
+}
+
+pub async fn accept(visit: Visit, Named(id): Named<i64>, Form(Back { back }): Form<Back>) -> Result<Response> {
+    service::incidents::accept(&visit.app, id).await?;
     Ok(visit.saved(&back))
 }

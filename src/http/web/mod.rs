@@ -5,6 +5,7 @@
 mod alerts;
 mod assets;
 mod bulk;
+mod channels;
 mod charts;
 mod errors;
 mod execution;
@@ -20,11 +21,13 @@ mod parts;
 mod payload;
 mod pinging;
 mod refusal;
+mod rules;
 mod runs;
 mod selection;
 mod session;
 mod silences;
 mod subject;
+mod tuning;
 mod usual;
 mod visit;
 
@@ -57,11 +60,18 @@ fn pages(app: &Arc<App>) -> Router {
     });
     subjects
         .route("/", get(overview::show).post(overview::show))
+        .route("/monitors/{slug}/rules", post(tuning::change))
+        .route("/monitors/{slug}/delete", get(tuning::ask_to_delete).post(tuning::delete))
+        .route("/new-monitor", get(tuning::new_form).post(tuning::add))
+        .route("/schedule", get(tuning::preview))
+        .route("/export", get(tuning::export))
         .route("/workflows/{id}", get(subject::find))
         .route("/incidents", get(incidents::list))
         .route("/incidents/{id}", get(incidents::show))
         .route("/incidents/{id}/ack", post(incidents::acknowledge))
+        .route("/incidents/{id}/accept", post(incidents::accept))
         .route("/alerts", get(alerts::list))
+        .route("/alerts/try", post(channels::try_now))
         .route("/silences", get(silences::list).post(silences::add))
         .route("/silences/{id}/end", post(silences::end))
         .route("/errors", get(errors::list))

@@ -88,7 +88,10 @@ pub async fn show(visit: Visit, Filtered(wanted, window): Filtered<Wanted, Strin
                 @if open.next.is_some() { nav.pager { a.button href="incidents?status=open" { "All open incidents" } } }
             }
         }
-        (visit.filters::<Wanted>().search("Search by name").choice("tag", db.tags().await?))
+        div.row.toolbar {
+            (visit.filters::<Wanted>().search("Search by name").choice("tag", db.tags().await?))
+            a.button href="new-monitor" { "Add a monitor" }
+        }
         div #subjects {
             @for (of_type, page) in &lists { (list(&visit, *of_type, page, &runs, &holds)) }
             @if lists.is_empty() { (nothing("Nothing matches.")) }

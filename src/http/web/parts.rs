@@ -17,8 +17,8 @@ use crate::domain::{
 pub fn tone(status: &str) -> &'static str {
     match status {
         "ok" | "resolved" | "delivered" => "good",
-        "waiting" | "pending" | "retrying" | "unwatched" => "warn",
-        "uncertain" | "undelivered" => "bad",
+        "waiting" | "pending" | "partly delivered" | "retrying" | "unwatched" | "paused" => "warn",
+        "uncertain" | "undelivered" | "failing" => "bad",
         kind if kind.parse::<Kind>().is_ok() => "bad",
         _ => "idle",
     }

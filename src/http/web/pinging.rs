@@ -94,6 +94,7 @@ pub fn first_steps(visit: &Visit) -> Markup {
                 p { "End it with this line. The first ping registers it, and it is late after two silent hours." }
                 (about_the_token(visit))
                 pre.command { (curl(visit, "my-job?every=1h")) }
+                p { "Or " a href="new-monitor" { "add a monitor" } " here first, with its schedule." }
             }
             li.stack {
                 h2 { "Or watch every workflow in n8n" }

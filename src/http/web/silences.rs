@@ -1,7 +1,5 @@
 //! Silences: their list, and starting and ending one.
 
-use std::collections::HashSet;
-
 use axum::response::Response;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -35,7 +33,7 @@ const LENGTHS: [&str; 6] = ["1 hour", "2 hours", "8 hours", "1 day", "3 days", "
 
 /// The silences and maintenance windows that are in force.
 pub async fn holds(visit: &Visit, db: &mut Db) -> Result<Holds> {
-    Ok(Holds::new(db.silences(visit.now).await?, &visit.config.maintenance, HashSet::new(), visit.now))
+    Ok(Holds::new(db.silences(visit.now).await?, &visit.config.maintenance, visit.now))
 }
 
 pub fn mark(holds: &Holds, subject: &Subject) -> Markup {

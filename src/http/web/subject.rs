@@ -9,7 +9,7 @@ use super::{
     filters::Filtered,
     incidents, letters,
     parts::{badge, fact, heading, line, outside},
-    pinging, runs, silences, usual,
+    pinging, rules, runs, silences, usual,
     visit::{Visit, address},
 };
 use crate::{
@@ -37,7 +37,7 @@ pub fn schedule(subject: &Subject) -> String {
 
 pub fn due_at(subject: &Subject) -> Option<Time> {
     let next_check = || subject.rules.schedule.next(subject.state.check.checked_at?);
-    subject.state.monitor.due_at.or(subject.rules.expiry.map(|expiry| expiry.at)).or_else(next_check)
+    subject.due_at().or(subject.rules.expiry.map(|expiry| expiry.at)).or_else(next_check)
 }
 
 pub fn value_name(visit: &Visit, check: &Subject) -> &'static str {
@@ -97,7 +97,13 @@ pub async fn show(
             (badge(if subject.is_watched() { subject.status() } else { "not watched" }))
             span { (running_mark(&subject)) (tags(&subject)) }
         }
-        @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, incident)) }
+        @if let Some(incident) = &subject.state.incident { (incidents::open(&visit, incident, subject.can_accept())) }
+        @if subject.rules.paused {
+            div #paused .notice.warn.row {
+                span { "It is paused. Its runs are recorded, and nothing is judged or told." }
+                (rules::pause_button(&visit, &subject))
+            }
+        }
         @if let Some(reason) = subject.unwatched_because() {
             p.notice.warn { "It cannot be judged: " (line(reason)) ". Its failures are still reported." }
         }
@@ -107,6 +113,11 @@ pub async fn show(
             p.notice { "No runs are expected of it: only errors or dead letters name it, or it has been retired." }
         }
         (silences::of(&visit, &mut db, &subject).await?)
+        @match of_type {
+            _ if !subject.is_watched() => {},
+            Type::Monitor => (rules::of_monitor(&visit, &subject, &db.applied_defaults().await?)),
+            Type::Check => (rules::of_check(&visit, &subject)),
+        }
         @if subject.state.runs.count > 0 {
             @let days = db.daily_outcomes(&subject, visit.now - Span::days(charts::CHART_DAYS - 1)).await?;
             (charts::all(&visit, &recent, &days))
@@ -116,7 +127,7 @@ pub async fn show(
         @if subject.state.runs.count > 0 {
             (runs::list(&visit, &mut db, &subject, &runs, window).await?)
         }
-        @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping) {
+        @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping | Origin::Dashboard) {
             (pinging::how(&visit, &subject, usual_count))
         }
     };

@@ -15,6 +15,7 @@ use super::{
     run_data::RunData,
     workflow::Workflow,
 };
+use crate::domain::layers;
 use crate::domain::{
     error,
     time::{Span, Time, Zone},
@@ -159,7 +160,7 @@ impl Instance<'_> {
             Ok(_) if workflow.settings.saves_successes == Some(false) => return Ok(None),
             Ok(schedule) => schedule,
         };
-        let grace = workflow.triggers.grace(&schedule, None).unwrap_or_default();
+        let grace = layers::Workflow::grace(&schedule, None, workflow.triggers.picks_second).unwrap_or_default();
         let missed = self.history.missed_slot(self.client, workflow, (&schedule, grace), self.now).await?;
         Ok(missed.map(|due| findings::silence(&zone.unwrap_or(&Zone::UTC).show(due), sees_successes)))
     }

@@ -12,12 +12,12 @@ pub mod triggers;
 
 use super::{api::Api, workflow::Workflow};
 use crate::domain::{
+    layers::{self, Defaults, Layers},
     name::Name,
     polled::Link,
-    rules::Rules,
     schedule::Schedule,
     secret::Masker,
-    subject::{Declaration, Subject, Type},
+    subject::{Declaration, Subject},
     time::{Time, Zone},
 };
 
@@ -41,35 +41,35 @@ pub struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    fn tuned_schedule(&self) -> Option<&Schedule> {
-        self.tuned.map(|tuned| &tuned.rules.schedule).filter(|schedule| **schedule != Schedule::None)
-    }
-
-    /// The schedule that its tuning sets, else its own, or why that cannot be known.
-    fn schedule(&self) -> Result<Schedule, &'static str> {
-        match self.tuned_schedule() {
-            _ if !self.workflow.active => Ok(Schedule::None),
-            Some(schedule) => Ok(schedule.clone()),
-            None => self.workflow.triggers.schedule(self.workflow.settings.timezone.as_ref().or(self.instance_zone)),
-        }
+    /// The schedule of its triggers, or why that cannot be known.
+    fn own_schedule(&self) -> Result<Schedule, &'static str> {
+        self.workflow.triggers.schedule(self.workflow.settings.timezone.as_ref().or(self.instance_zone))
     }
 
     /// The monitor that it should have.
     pub fn declaration(&self, instance: &Name, api: &Api) -> Declaration {
         let workflow = self.workflow;
-        let mut rules = self.tuned.map(|monitor| monitor.rules.clone()).unwrap_or_default();
-        rules.tags.extend(workflow.tags.iter().cloned().chain([instance.to_string()]));
-        rules.tags.sort();
-        rules.tags.dedup();
-        let schedule = self.schedule().unwrap_or_default();
-        let grace = workflow.triggers.grace(&schedule, rules.grace);
         let link =
             Link { instance: instance.clone(), workflow_id: workflow.id.clone(), url: api.workflow_url(&workflow.id) };
-        Declaration {
-            of_type: Type::Monitor,
-            name: self.tuned.map_or(&workflow.name, |monitor| &monitor.name).clone(),
-            rules: Rules { grace, schedule, n8n: Some(link.into()), ..rules },
-        }
+        let nodes = workflow.nodes.iter().filter(|node| node.kind() != "stickyNote");
+        let found = layers::Workflow {
+            link,
+            is_active: workflow.active,
+            schedule: self
+                .own_schedule()
+                .ok()
+                .filter(|own| *own != Schedule::None || workflow.triggers.flaw().is_none()),
+            picks_second: workflow.triggers.picks_second,
+            tags: workflow.tags.iter().cloned().chain([instance.to_string()]).collect(),
+            nodes: nodes.map(|node| self.masker.mask(&node.name)).collect(),
+            learn: None,
+            zone: None,
+            may_be_silent: false,
+        };
+        let file = self.tuned.map(|monitor| monitor.layers.file.clone()).unwrap_or_default();
+        let name = self.tuned.map_or(&workflow.name, |monitor| &monitor.name).clone();
+        let defaults = Defaults { zone: self.alert_zone.clone(), ..Defaults::default() };
+        Declaration::of_monitor(name, Layers { file, workflow: Some(found.into()), ..Layers::default() }, &defaults)
     }
 
     /// Whether n8n may be keeping its successes out of the list.
@@ -80,7 +80,7 @@ impl Watch<'_> {
     /// Why it is not expected to run. A run of its trigger overrules that, and so does a tuning's schedule.
     pub fn flaw(&self, monitor: &Subject) -> Option<String> {
         let triggers = &self.workflow.triggers;
-        let is_tuned = self.tuned_schedule().is_some() && triggers.none_enabled().is_none();
+        let is_tuned = monitor.layers.has_written_schedule() && triggers.none_enabled().is_none();
         let runs_despite = monitor.state.polled.as_ref().and_then(|polled| polled.runs_despite.as_ref());
         let flaw = triggers.flaw().map(|flaw| self.masker.mask(&flaw));
         flaw.filter(|flaw| !is_tuned && Some(flaw) != runs_despite)
@@ -90,7 +90,10 @@ impl Watch<'_> {
     pub fn blind_spot(&self, monitor: &Subject) -> Option<&'static str> {
         let reports = monitor.state.polled.as_ref().is_some_and(|polled| polled.reports);
         let unsaved = (self.workflow.settings.saves_successes == Some(false) && !reports).then_some(UNSAVED);
-        let unknown_schedule = self.schedule().err().filter(|_| self.flaw(monitor).is_none());
+        let unknown_schedule = self
+            .own_schedule()
+            .err()
+            .filter(|_| !monitor.layers.has_written_schedule() && self.flaw(monitor).is_none());
         unsaved.or(unknown_schedule).filter(|_| self.workflow.active)
     }
 

@@ -100,7 +100,9 @@ fn verdict_on_runs(watch: &Watch, monitor: &mut Subject, is_judged: bool, was_st
         Some(Kind::Inactive) => "it is published again",
         Some(Kind::Stuck) => "its run is no longer going",
         Some(Kind::Invalid) if watch.workflow.triggers.invalid.is_none() => "its schedule is valid",
-        Some(Kind::Invalid) if watch.tuned_schedule().is_some() => "it is judged by the schedule in its [[monitor]]",
+        Some(Kind::Invalid) if monitor.layers.has_written_schedule() => {
+            "it is judged by the schedule that it was given"
+        }
         Some(Kind::Late) if !is_judged => "it no longer has a schedule that can be judged",
         Some(Kind::Invalid | Kind::Late) if !was_overdue => "its trigger has started a run",
         Some(Kind::Failed) if polls_again(watch, monitor) => "its trigger has polled again with no error",

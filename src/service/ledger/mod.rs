@@ -1,7 +1,9 @@
 //! One transaction's changes to subjects. Whatever changes what is true goes through here, so the
 //! incidents and alerts that follow from it are committed with it, in one statement a table.
 
+mod parents;
 mod telling;
+mod watch;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,12 +15,11 @@ use super::{App, Error, Result, outbox};
 use crate::{
     config::Config,
     domain::{
-        alert::Event,
         digest::Listing,
         error::LoggedError,
         incident::Verdict,
         name::Name,
-        subject::{Declaration, IncidentChange, Origin, Subject, Type},
+        subject::{IncidentChange, Subject, Type},
         telling::hold::{Hold, Holds},
         time::{Span, Time, earliest},
     },
@@ -61,7 +62,10 @@ pub struct Ledger<'a> {
     alerts: Vec<Stored>,
     /// Read when there is first something to tell.
     holds: Option<Holds>,
+    /// By slug, as they are asked for.
+    parents: HashMap<String, parents::Parent>,
     wake_held: bool,
+    wake_held_children: bool,
     nudge_deadlines: bool,
     nudge_delivery: bool,
 }
@@ -81,7 +85,9 @@ impl<'a> Ledger<'a> {
             incidents: BTreeMap::new(),
             alerts: Vec::new(),
             holds: None,
+            parents: HashMap::new(),
             wake_held: false,
+            wake_held_children: false,
             nudge_deadlines: false,
             nudge_delivery: false,
         })
@@ -163,33 +169,12 @@ impl<'a> Ledger<'a> {
         self.by_id(error.subject_id).await
     }
 
-    pub fn declare(&mut self, slot: Slot, declared: &Declaration, origin: Origin) {
-        let entry = &mut self.entries[slot.0];
-        if entry.subject.is_watched() {
-            self.redeclared.add(|| declared.name.to_string());
-        }
-        entry.stored = None;
-        let change = entry.subject.declare(declared, origin, self.now);
-        self.note(slot, change);
-    }
-
-    /// Ends a watch. Trouble that people know of closes with a notice that says `why`.
-    pub fn retire(&mut self, slot: Slot, why: &str) {
-        let subject = &self[slot];
-        if let Some(known) = subject.state.told.status.last_known() {
-            // Its recovery may have been held back, and would now never be told.
-            let (kind, end) = match subject.open_kind() {
-                Some(kind) => (kind, format!("{why}, so its open incident ({kind}) is closed.")),
-                None => (known, format!("{why}. It had recovered.")),
-            };
-            let notice = subject.alert(Event::Notice, kind, format!("{} is no longer watched", subject.name), self.now);
-            self.post_about(slot, notice.section("", [end]));
-        }
+    /// A subject whose whole row is to be written, since more than its state is changing.
+    fn entry_to_rewrite(&mut self, slot: Slot) -> &mut Subject {
         let entry = &mut self.entries[slot.0];
         entry.stored = None;
-        self.retired.add(|| entry.subject.name.clone());
-        let change = entry.subject.retire(self.now);
-        self.note(slot, change);
+        self.parents.remove(&entry.subject.slug);
+        &mut entry.subject
     }
 
     /// Opens, updates or resolves the subject's incident.
@@ -204,6 +189,7 @@ impl<'a> Ledger<'a> {
             self.tell(slot).await?;
         }
         let change = match verdict {
+            Verdict::Unwell(_) if self[slot].rules.paused => None,
             Verdict::Unwell(trouble) if self[slot].state.incident.is_none() => {
                 let id = self.tx.next_id(Counter::Incident).await?;
                 Some(self[slot].open(id, trouble, now))
@@ -216,10 +202,8 @@ impl<'a> Ledger<'a> {
 
     pub fn note(&mut self, slot: Slot, change: Option<IncidentChange>) {
         let Some(change) = change else { return };
-        if self.config.parents.contains(&self[slot].slug) {
-            self.wake_held |= change.resolved_at.is_some();
-            self.holds = None;
-        }
+        self.wake_held_children |= change.resolved_at.is_some();
+        self.parents.remove(&self.entries[slot.0].subject.slug);
         self.incidents.insert(change.incident.id, change);
     }
 
@@ -242,6 +226,9 @@ impl<'a> Ledger<'a> {
             self.tx.wake_held(self.now).await?;
             self.nudge_deadlines = true;
         }
+        if std::mem::take(&mut self.wake_held_children) {
+            self.nudge_deadlines |= self.tx.wake_held_children(self.now).await?;
+        }
         self.nudge_delivery |= !self.alerts.is_empty();
         outbox::enqueue(&mut self.tx, &self.config, std::mem::take(&mut self.alerts)).await?;
         self.entries.clear();
@@ -258,7 +245,7 @@ impl<'a> Ledger<'a> {
         let tell_at = match *hold {
             None => subject.tell_at(&self.config.alerts),
             Some(Hold::Until(end)) => Some(end),
-            Some(Hold::UntilParentRecovers) => None,
+            Some(Hold::UntilParentRecovers | Hold::WhilePaused) => None,
         };
         let needed = earliest([subject.look_at(), tell_at]);
         subject.wake_at = earliest([needed, subject.wake_at.filter(|at| *at > self.now)]);

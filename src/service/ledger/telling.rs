@@ -27,21 +27,16 @@ impl Ledger<'_> {
     }
 
     pub async fn hold_on(&mut self, slot: Slot) -> Result<Option<Hold>> {
-        if self.holds.is_none() {
-            let parents: Vec<_> = self.config.parents.iter().map(String::as_str).collect();
-            let mut unwell: HashSet<_> = self.tx.unwell_among(&parents).await?.into_iter().collect();
-            for Entry { subject, .. } in
-                self.entries.iter().filter(|entry| self.config.parents.contains(&entry.subject.slug))
-            {
-                match subject.open_kind() {
-                    Some(_) => unwell.insert(subject.slug.clone()),
-                    None => subject.is_watched() && unwell.remove(&subject.slug),
-                };
-            }
-            self.holds =
-                Some(Holds::new(self.tx.silences(self.now).await?, &self.config.maintenance, unwell, self.now));
+        if self[slot].rules.paused {
+            return Ok(Some(Hold::WhilePaused));
         }
-        Ok(self.holds.as_ref().and_then(|holds| holds.on(&self[slot])))
+        if self.holds.is_none() {
+            self.holds = Some(Holds::new(self.tx.silences(self.now).await?, &self.config.maintenance, self.now));
+        }
+        match self.holds.as_ref().and_then(|holds| holds.on(&self[slot])) {
+            None => Ok(self.has_unwell_parent(slot).await?.then_some(Hold::UntilParentRecovers)),
+            silenced => Ok(silenced),
+        }
     }
 
     /// Puts what there is to say of a subject in the outbox. The commit does this for every subject;
@@ -89,7 +84,8 @@ impl Ledger<'_> {
     /// Puts an alert about one subject in the outbox, for that subject's route, whatever holds there are.
     pub fn post_about(&mut self, slot: Slot, alert: Alert) {
         let (config, subject) = (self.config.clone(), &self[slot]);
-        let (id, page) = (subject.id, subject.page());
+        let id = subject.id;
+        let page = alert.incident_id.map_or_else(|| subject.page(), |incident| format!("incidents/{incident}"));
         let workflow = subject.rules.n8n.as_ref().filter(|_| alert.links.is_empty());
         let alert = alert.link("Open in n8n", workflow.map(|link| link.url.as_str()));
         self.queue(config.routes.of(subject), alert, Some(id), &page);

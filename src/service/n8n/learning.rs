@@ -39,14 +39,14 @@ const VISITS: usize = 40;
 const MAX_RUNS: i64 = 10_000;
 
 impl Poll<'_> {
-    /// Adds what learning needs to know of the workflow to its monitor's rules.
+    /// Adds what learning needs to know of the workflow to its monitor's layers.
     pub(super) fn with_learning(&self, workflow: &Workflow, mut declared: Declaration) -> Declaration {
-        let rules = &mut declared.rules;
-        rules.learn = rules.learn.or(self.instance.learn);
-        rules.timezone =
-            rules.timezone.take().or(workflow.settings.timezone.clone()).or(self.instance.timezone.clone());
-        let mut triggers = workflow.nodes.iter().filter(|node| node.is_trigger());
-        rules.may_be_silent = triggers.all(|node| matches!(node.kind(), "errorTrigger" | "executeWorkflowTrigger"));
+        if let Some(found) = &mut declared.layers.workflow {
+            found.learn = self.instance.learn;
+            found.zone = workflow.settings.timezone.clone().or(self.instance.timezone.clone());
+            let mut triggers = workflow.nodes.iter().filter(|node| node.is_trigger());
+            found.may_be_silent = triggers.all(|node| matches!(node.kind(), "errorTrigger" | "executeWorkflowTrigger"));
+        }
         declared
     }
 

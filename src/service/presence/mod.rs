@@ -5,7 +5,7 @@ mod downtime;
 mod lease;
 
 use std::sync::{
-    Arc, PoisonError, Weak,
+    PoisonError,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -13,7 +13,6 @@ use tokio::sync::Mutex;
 
 use super::{App, Error, Result, apply, ledger::Ledger, repair};
 use crate::{
-    config::Config,
     domain::{monitor::Gap, time::Time},
     store::agent::Agent,
 };
@@ -29,10 +28,8 @@ pub(super) struct Presence {
 /// What one mark leaves for the next.
 #[derive(Default)]
 struct Memory {
-    /// The configuration that this node has applied since it took the lease.
-    applied: Weak<Config>,
-    /// The configuration that this node had when it last saw another node lead.
-    followed_with: Weak<Config>,
+    /// The revision of the configuration that this node had when it last saw another node lead.
+    followed_with: Option<String>,
     clocks: downtime::Clocks,
 }
 
@@ -99,12 +96,12 @@ async fn try_mark(app: &App) -> Result<()> {
         let now = ledger.now;
         ledger.tx.cut_short_replays(now).await?;
     }
-    let needs_applying = app.health.take_repaired() || memory.applied.as_ptr() != Arc::as_ptr(&config);
+    let needs_applying = app.health.take_repaired() || ledger.tx.applied_revision().await? != config.revision;
     if leads && (taking_over || set_back || needs_applying) {
         apply::apply(&mut ledger).await?;
         app.health.forget_failures();
         if taking_over && is_shared {
-            lease::tell_of_differences(&mut ledger, memory.followed_with.as_ptr() == Arc::as_ptr(&config));
+            lease::tell_of_differences(&mut ledger, memory.followed_with.as_ref() == Some(&config.revision));
         }
     }
     // This comes after the configuration, so that no monitor is named which has left it.
@@ -121,8 +118,7 @@ async fn try_mark(app: &App) -> Result<()> {
     ledger.tx.save_agent(&agent).await?;
     app.health.set_undelivered(ledger.tx.count_undelivered().await?);
     ledger.commit().await?;
-    memory.applied = Arc::downgrade(&config);
-    memory.followed_with = if leads { Weak::new() } else { Arc::downgrade(&config) };
+    memory.followed_with = (!leads).then(|| config.revision.clone());
     memory.clocks.marked(now);
     if leading.swap(leads, Ordering::Relaxed) != leads && is_shared {
         tracing::info!("{} node runs the workers", if leads { "this" } else { "another" });

@@ -1,5 +1,5 @@
 // Every page works without this. It keeps pages up to date, keeps what was typed when a session ends, stops a second
-// click, and adds "Select all" to the list of letters.
+// click, previews a schedule, and adds "Select all" to the list of letters.
 
 const EVERY_MS = 10_000;
 const SOON_MS = 1_000;
@@ -102,6 +102,7 @@ function restore({ action, fields }) {
   const form = [...document.forms].find((each) => each.method === "post" && each.getAttribute("action") === action);
   if (!form) return;
   form.setAttribute("data-keep", "");
+  form.closest("details")?.setAttribute("open", "");
   for (const field of form.elements) {
     const values = fields.filter(([name]) => name === field.name).map(([, value]) => value);
     if (field.type === "checkbox") field.checked = values.includes(field.value);
@@ -114,6 +115,25 @@ if (document.getElementById("content")) {
   sessionStorage.removeItem(DRAFT);
   if (draft && location.hash === "#unsent") restore(JSON.parse(draft));
 }
+
+// The schedule that a form's fields would make. What is being typed goes before what is saved or inherited.
+function scheduleIn({ elements }) {
+  const kinds = [elements.every, elements.cron];
+  const changed = kinds.filter((field) => field.value.trim() && field.value !== field.defaultValue);
+  const filled = kinds.filter((field) => field.value.trim());
+  const chosen = [changed, filled, kinds].find((fields) => fields.length > 0);
+  const valueOf = (field) => field.value.trim() || field.dataset.inherited || "";
+  return new URLSearchParams([...chosen, elements.timezone].map((field) => [field.name, valueOf(field)]));
+}
+
+let latestPreview = 0;
+document.addEventListener("input", async ({ target }) => {
+  if (!["every", "cron", "timezone"].includes(target.name)) return;
+  const turn = ++latestPreview;
+  const reply = await fetch(`schedule?${scheduleIn(target.form)}`).catch(() => null);
+  const preview = reply?.ok && !reply.redirected ? await reply.text() : "";
+  if (turn === latestPreview) document.getElementById("preview").innerHTML = preview;
+});
 
 document.documentElement.classList.add("scripted");
 document.addEventListener("change", ({ target }) => {

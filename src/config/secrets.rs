@@ -6,8 +6,8 @@ use url::Url;
 
 /// The keys whose values an error may quote. A key that is not here is taken to be secret.
 const PLAIN: &str = "auto backoff read_only ca_file chat_id closed confirm confirm_within cron dead_letters depends_on duration every expires fallback_after \
-    from glob grace holidays ignore instance keys learn listen match max max_age max_attempts max_body max_drop max_failed max_runtime max_wait mention method min \
-    min_runtime name node paths remind_every repeat_after runs select tags timeout timezone to tolerate urgent warn within workflow";
+    fail_on from glob grace holidays ignore instance keys learn listen match max max_age max_attempts max_body max_drop max_failed max_runtime max_wait mention method min \
+    min_runtime name node ok_exit paths remind_every repeat_after runs select tags timeout timezone to tolerate urgent warn within workflow";
 
 /// Whether an error may quote what is `written` at the end of these `keys`.
 pub fn may_show(keys: &[&str], written: &str) -> bool {

@@ -20,14 +20,19 @@ const WHAT_FOLLOWS: &str = "Each is kept in the table set_aside, and the rest of
 pub(super) async fn around<T, F: Future<Output = Result<T>>>(app: &App, work: impl Fn() -> F) -> Result<T> {
     let mut tries = 0;
     loop {
-        put_file_back(app).await?;
-        set_aside_unreadable(app).await?;
+        mend(app).await?;
         tries += 1;
         match work().await {
             Err(Error::Damaged(_)) if tries < TRIES => {}
             outcome => return outcome,
         }
     }
+}
+
+/// Mends whatever has been found damaged.
+pub(super) async fn mend(app: &App) -> Result<()> {
+    put_file_back(app).await?;
+    set_aside_unreadable(app).await
 }
 
 async fn put_file_back(app: &App) -> Result<()> {

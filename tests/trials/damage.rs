@@ -73,8 +73,9 @@ on_both! {
             world.told(&[SET_ASIDE]).await;
         }
         assert_eq!(world.status("dead-letters/1").await, "uncertain");
+        execute(&world.setup.database, "UPDATE subject SET rules = '' WHERE slug = 'bad'").await;
         world.ping("bad").await;
-        world.told(&["Bad has recovered"]).await;
+        world.told(&[SET_ASIDE, "Bad has recovered"]).await;
     }
 }
 

@@ -25,14 +25,11 @@ pub async fn read(
     content_type: &str,
     max: ByteSize,
 ) -> Result<()> {
+    // The rare cases are boxed, so that each of thousands of open connections need not make room for them.
     let deadline = Instant::now() + TIME_TO_SEND;
     let filled = received.fill(&mut body, max).await;
     if filled.as_ref().is_err_and(|problem| problem.status == StatusCode::PAYLOAD_TOO_LARGE) {
-        let mut log = summary.start_long_log();
-        log.push(&std::mem::take(&mut received.bytes));
-        let streamed = timeout_at(deadline, stream(&mut log, received, body)).await;
-        summary.long_log(log);
-        return streamed.unwrap_or_else(|_| Err(body::too_slow()));
+        return Box::pin(read_long_log(summary, received, body, deadline)).await;
     }
     if filled.is_ok() {
         received.wait_for_turn_if_batch().await;
@@ -40,10 +37,23 @@ pub async fn read(
     let bytes = std::mem::take(&mut received.bytes);
     match multer::parse_boundary(content_type) {
         _ if bytes.is_empty() => {}
-        Ok(boundary) => multipart(summary, bytes, boundary).await,
+        Ok(boundary) => Box::pin(multipart(summary, bytes, boundary)).await,
         Err(_) => summary.body(&bytes, content_type.starts_with("application/x-www-form-urlencoded")),
     }
     filled
+}
+
+async fn read_long_log(
+    summary: &mut Summary<'_>,
+    received: &mut Received,
+    body: Body,
+    deadline: Instant,
+) -> Result<()> {
+    let mut log = summary.start_long_log();
+    log.push(&std::mem::take(&mut received.bytes));
+    let streamed = timeout_at(deadline, stream(&mut log, received, body)).await;
+    summary.long_log(log);
+    streamed.unwrap_or_else(|_| Err(body::too_slow()))
 }
 
 async fn stream(log: &mut LongLog<'_>, received: &mut Received, mut body: Body) -> Result<()> {

@@ -45,7 +45,7 @@ struct Simulation {
 impl Drop for Simulation {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}\n{:#?}\n{:?}", self.history, self.jobs, self.beliefs);
+            eprintln!("{}\n{:?}\n{:?}", self.history, self.jobs, self.beliefs);
         }
     }
 }
@@ -106,7 +106,9 @@ impl Simulation {
         match self.random.u8(..23) {
             0..9 | 16 if index == WORKFLOW => self.run_workflow().await,
             20 | 21 if index < WORKFLOW => {
-                let message = self.random.choice(["no stock", "no price"]).unwrap();
+                // Errors that several workflows share are told together, which this model leaves out.
+                let missing = self.random.choice(["stock", "price"]).unwrap();
+                let message = format!("no {missing} of {}", ["apples", "pears", "plums"][index]);
                 self.world.report("errors", json!({"workflow": format!("job{index}"), "message": message})).await.ok();
                 format!("error of job{index}: {message}")
             }
@@ -120,6 +122,9 @@ impl Simulation {
                     _ if job.timing.is_none() => {}
                     "/start" => job.start(now),
                     _ => job.end(action.is_empty(), now),
+                }
+                if action == "/fail" {
+                    self.beliefs[index].note_failed_run(now);
                 }
                 format!("ping job{index}{action}")
             }

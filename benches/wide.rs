@@ -116,7 +116,8 @@ async fn routes(agent: &Process, times: &mut Times) {
     }
     let writes = [
         (Method::POST, "incidents/1/ack", json!(null)),
-        (Method::POST, "silences", json!({"match": "other", "for": "1h"})),
+        (Method::POST, "silences", json!({"match": ["m1*", "tag:acme"], "for": "1h"})),
+        (Method::PATCH, "monitors/m7", json!({"tags": ["acme"], "expect": {"min": 1}})),
         (Method::PATCH, "errors/1", json!({"notes": "known"})),
         (Method::PATCH, "dead-letters/1", json!({"replay_payload": {}})),
     ];
@@ -131,7 +132,9 @@ async fn routes(agent: &Process, times: &mut Times) {
 async fn pages(agent: &Process, times: &mut Times) {
     let visitor = Visitor::admin(agent).await;
     let paths = "/ /?search=m999 /monitors/m1 /checks/up /incidents /alerts /silences /errors /errors/1 /dead-letters \
-        /dead-letters?status=waiting&error=nowhere /dead-letters/1 /metrics";
+        /dead-letters?status=waiting&error=nowhere /dead-letters/1 /metrics /?tag=acme /incidents/1 /incidents?search=nowhere \
+        /alerts?search=nowhere /errors?search=nowhere /dead-letters?search=nowhere /dead-letters?search=%C3%BCber \
+        /new-monitor /export";
     for path in paths.split_whitespace() {
         let request = || visitor.request(Method::GET, &path[1..]).bearer_auth(ADMIN);
         times.push((

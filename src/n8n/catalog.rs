@@ -1,6 +1,9 @@
 //! The list of workflows. It is the costly request, so it is kept between polls and read again only when it is due.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use super::{
     client::{Client, Result, WorkflowPage, if_possible},
@@ -22,6 +25,8 @@ pub struct Catalog {
     pub workflows: Arc<Workflows>,
     pub read_at: Option<Time>,
     polls_since_read: u32,
+    /// The versions that executions have named and the list has not, since it was last due.
+    strange_versions: HashSet<String>,
     pages: Vec<KnownPage>,
     /// Set once a page of the usual length has been too large.
     page_length: Option<usize>,
@@ -40,7 +45,17 @@ impl Catalog {
     pub fn is_due(&mut self, now: Time) -> bool {
         self.polls_since_read += 1;
         let is_recent = self.read_at.is_some_and(|at| (at..at + AT_LEAST_EVERY).contains(&now));
-        !is_recent || self.polls_since_read >= EVERY_POLLS
+        let is_due = !is_recent || self.polls_since_read >= EVERY_POLLS;
+        if is_due {
+            self.strange_versions.clear();
+        }
+        is_due
+    }
+
+    /// Notes a version that ran although it is not the listed one, and says whether that is news. Runs of an earlier
+    /// version can go on ending for days, and must not have the list read at every poll.
+    pub fn note_strange_version(&mut self, version_id: &str) -> bool {
+        self.strange_versions.insert(version_id.into())
     }
 
     /// Reads the list. Those of the `watched` ids that it lacks are asked for one by one, since pages go by offset,

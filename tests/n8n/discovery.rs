@@ -135,7 +135,7 @@ async fn the_first_poll_reports_what_is_dead_for_certain_and_no_old_failure() {
     assert_eq!(world.status("monitors/hook").await, "failed");
     assert!(world.list("errors").await.is_empty());
     n8n.list(5002, "d", "webhook", "success", "09:00:30");
-    world.polls(&[]).await;
+    world.polls(&["Hook has recovered"]).await;
     assert_eq!(world.status("monitors/hook").await, "ok");
 }
 

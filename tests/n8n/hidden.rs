@@ -298,3 +298,15 @@ async fn a_switched_off_workflow_that_keeps_running_is_told_once_and_a_doubled_s
     world.polls_at("10:01", &[]).await;
     assert_has!(world.get("digest").await["repeated_slots"]["lines"][0], "Sync: 2 runs for one slot");
 }
+
+#[tokio::test]
+async fn runs_of_an_earlier_version_have_the_workflows_read_only_once() {
+    let (n8n, world) = with_a_webhook("").await;
+    let before = n8n.requests(0).len();
+    for id in 2..6 {
+        n8n.list(id, "w1", "webhook", "error", "09:00:10");
+        set(&n8n, id, "workflowVersionId", json!("earlier"));
+        world.pass("1m").await;
+    }
+    assert_eq!(n8n.requests(before).iter().filter(|path| path.contains("/workflows?")).count(), 1);
+}

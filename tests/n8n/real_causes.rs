@@ -96,7 +96,7 @@ async fn an_alert_names_the_publishing_the_tool_or_the_credential() {
 
     lab.hook("edited", &json!({})).await;
     runs(&agent, "edited", 1).await;
-    let broken = line("Edited", &[hook("edited"), step("Map", "not JSON"), step("Send", "{}")], json!({}));
+    let broken = line("Edited", &[hook("edited"), step("Map", "={{ 'not JSON' }}"), step("Send", "{}")], json!({}));
     lab.call(Method::PUT, &format!("workflows/{edited}"), Some(&broken)).await;
     // The new version takes over a moment after it is published.
     let failures = format!("executions?workflowId={edited}&status=error");

@@ -6,7 +6,7 @@ use super::{Poll, Step, by_workflow, keep};
 use crate::{
     domain::{
         alert::{Alert, Event},
-        incident::Verdict,
+        incident::{Kind, Verdict},
         name::{self, Name},
         subject::{Declaration, Origin, Subject, Type},
         text,
@@ -170,6 +170,8 @@ impl Poll<'_> {
             if let Some(trouble) = failed {
                 failing.push(format!("{name}: {}", trouble.seen));
                 ledger.judge(slot, Verdict::Unwell(trouble)).await?;
+                // The summary tells of it, so its recovery is owed.
+                ledger[slot].state.told.status.heard_of(Kind::Failed, self.began);
             }
         }
         let mut summary =

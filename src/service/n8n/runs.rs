@@ -113,7 +113,7 @@ impl Poll<'_> {
             return Ok(Reading::default());
         }
         self.memory.zone = data.instance_zone().or(self.memory.zone.take());
-        if self.may_be_a_new_version(execution, &data) && self.read_workflows(cache).await? {
+        if self.may_be_a_new_version(execution, &data, cache) && self.read_workflows(cache).await? {
             self.discover_again().await?;
         }
         self.keep_outline(execution, &data);
@@ -148,11 +148,12 @@ impl Poll<'_> {
     }
 
     /// n8n 1 does not say which version ran, so there any fresh failure may be of a new one.
-    fn may_be_a_new_version(&self, execution: &Execution, data: &RunData) -> bool {
+    fn may_be_a_new_version(&self, execution: &Execution, data: &RunData, cache: &mut Cache) -> bool {
         let id = &execution.workflow_id;
         let Some((workflow, monitor)) = self.workflows.get(id).zip(self.monitors.get(id)) else { return false };
         match &data.version_id {
-            Some(ran) => workflow.active && workflow.version.id.as_ref() != Some(ran) && execution.mode != Mode::Retry,
+            Some(ran) if !workflow.active || workflow.version.id.as_ref() == Some(ran) => false,
+            Some(ran) => cache.catalog.note_strange_version(ran),
             None => execution.has_failed() && monitor.open_kind().is_none() && monitor.rules.tolerate == 0,
         }
     }

@@ -182,7 +182,7 @@ async fn an_idle_watch_reads_little() {
     assert_eq!(count("/executions?limit=10", 200), 12);
     assert_eq!(count("status=running", 200), 4);
     assert_eq!(count("/executions/601", 404), 4);
-    assert_eq!(seen.len(), 25);
+    assert_eq!(seen.len(), 25, "{:#?}", n8n.requests(before));
 }
 
 #[tokio::test]

@@ -310,3 +310,23 @@ async fn runs_of_an_earlier_version_have_the_workflows_read_only_once() {
     }
     assert_eq!(n8n.requests(before).iter().filter(|path| path.contains("/workflows?")).count(), 1);
 }
+
+#[tokio::test]
+async fn a_poll_that_has_read_for_long_leaves_the_rest_to_the_next_even_across_a_restart() {
+    let (n8n, mut world) = with_a_webhook("").await;
+    (2..22).for_each(|id| n8n.list(id, "w1", "webhook", "error", &format!("09:00:{id:02}")));
+    n8n.list(22, "w1", "webhook", "success", "09:00:30");
+    let clock = world.clock.clone();
+    n8n.data().meddle = Some(Box::new(move |_, path| {
+        if path.contains("includeData") {
+            clock.set(clock.now() + span("1s"));
+        }
+        None
+    }));
+    world.polls(&[FAILED]).await;
+    assert_eq!(world.rids("orders").await.len(), 9);
+    n8n.data().meddle = None;
+    world.restart_after("1s").await;
+    world.told(&["Orders has recovered"]).await;
+    assert_eq!(world.rids("orders").await, (2..=22).map(|id| id.to_string()).collect::<Vec<_>>());
+}

@@ -13,6 +13,7 @@ use crate::{
         run::Outcome,
         subject::Subject,
         text,
+        time::Span,
     },
     n8n::{
         execution::{Execution, Mode, Status},
@@ -37,7 +38,7 @@ const BATCH: usize = 100;
 /// How long what has been read may wait for others to be committed with.
 const COMMIT_AFTER: Duration = Duration::from_millis(500);
 /// How long a poll goes on reading data. The rest is left to the next, so that newer trouble does not wait for it.
-const READING_TIME: Duration = Duration::from_secs(8);
+const READING_TIME: Span = Span::secs(8);
 
 type Batch<'a> = Vec<(&'a Execution, Reading)>;
 
@@ -53,14 +54,14 @@ pub(super) fn new_run(monitor: &Subject, taken: &Taken) -> NewRun {
 impl Poll<'_> {
     pub(super) async fn take_runs(&mut self, ended: &[Execution], cache: &mut Cache) -> Step<()> {
         let sampled = sampling::sample(self.watched(), ended);
-        let began = Instant::now();
-        let mut committed = began;
+        let read_until = self.app.clock.now() + READING_TIME;
+        let mut committed = Instant::now();
         let mut batch = Batch::new();
         let mut failing = HashSet::new();
         let mut put_off = HashSet::new();
         for execution in sampling::in_turns(ended, |each| self.needs_data(each, &sampled)) {
             let needs_data = self.needs_data(execution, &sampled);
-            if put_off.contains(&execution.workflow_id) || (needs_data && began.elapsed() > READING_TIME) {
+            if put_off.contains(&execution.workflow_id) || (needs_data && self.app.clock.now() > read_until) {
                 put_off.insert(&execution.workflow_id);
                 continue;
             }

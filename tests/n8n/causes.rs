@@ -73,8 +73,9 @@ on_both! {
         world.restart_after("1s").await;
         world.told(&[]).await;
         publish(&n8n, "v3", "09:01:10", &[webhook(), step("Map", "marker-secret"), step("New", "a"), moved]);
-        n8n.list(2, "w0", "webhook", "error", "09:01:20");
-        edit_run(&n8n, 2, |run| run["workflowVersionId"] = "v3".into());
+        n8n.list(2, "w0", "webhook", "success", "09:01:11");
+        n8n.list(3, "w0", "webhook", "error", "09:01:20");
+        edit_run(&n8n, 3, |run| run["workflowVersionId"] = "v3".into());
         let told = world.polls(&[FAILED]).await;
         assert_has!(told, "Published at 2027-01-04 09:01:10 UTC by Ada Lovelace");
         assert_has!(told, "Changed: Map\nAdded: New\nRemoved or disabled: Old");
@@ -83,8 +84,8 @@ on_both! {
             let stored = std::fs::read(world.setup.database.trim_start_matches("sqlite://")).unwrap();
             assert!(!String::from_utf8_lossy(&stored).contains("marker-secret"));
         }
-        n8n.list(3, "w0", "webhook", "success", "09:02:10");
-        n8n.list(4, "w0", "webhook", "error", "09:02:20");
+        n8n.list(4, "w0", "webhook", "success", "09:02:10");
+        n8n.list(5, "w0", "webhook", "error", "09:02:20");
         assert!(!world.polls(&["Flow 0 has recovered", FAILED]).await.contains("Published"));
     }
 

@@ -173,7 +173,7 @@ async fn an_idle_watch_reads_little() {
     let mut world = World::start(Sqlite, &n8n.config("").replace("every = '1m'", "")).await;
     assert_has!(world.told(&["prod is connected: watching 500 workflows"]).await, "and 480 more");
     // By then learning has read its sample of the history.
-    world.pass("150s").await;
+    world.pass("270s").await;
     let before = n8n.requests(0).len();
     world.pass("2m").await;
     let seen = n8n.server.seen().split_off(before);

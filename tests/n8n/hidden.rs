@@ -1,6 +1,6 @@
 //! Executions that n8n makes hard to see: hidden from its lists, under ids that it has used before, or behind a proxy.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde_json::json;
 use tokio::sync::Notify;
@@ -162,9 +162,10 @@ async fn each_workflows_first_failure_is_told_while_a_flood_of_others_is_still_b
     let watcher = async {
         let titles = async || world.list("alerts").await.iter().filter(|alert| alert["title"] == FAILED).count();
         eventually("both alerts", async || (titles().await == 2).then_some(())).await;
+        assert!(world.rids("busy").await.len() < 150);
         gate.notify_one();
     };
-    tokio::time::timeout(Duration::from_secs(14), async { tokio::join!(world.pass("1m"), watcher) }).await.unwrap();
+    tokio::join!(world.pass("1m"), watcher);
     world.polls(&[FAILED, FAILED]).await;
     assert_eq!(world.rids("busy").await.len(), 150);
 }

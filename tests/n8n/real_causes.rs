@@ -2,21 +2,17 @@
 
 use std::{path::Path, time::Duration};
 
+use axum::{Json, Router};
 use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 
 use super::{
     cron,
     lab::{Lab, has_durable_scheduler, hook, is_version_1, line, versioned},
     real::{next, runs, told},
 };
-use crate::support::{
-    database::Backend::Sqlite,
-    eventually,
-    fake::{Answer, Fake, Seen},
-    process::Process,
-    setup::Setup,
-};
+use crate::support::{database::Backend::Sqlite, eventually, fake::Answer, process::Process, setup::Setup};
 
 const FAILED: &str = "Workflow Failed";
 
@@ -33,13 +29,8 @@ fn fails_with(message: &str) -> Value {
     versioned("Check", "stopAndError", 1.0, json!({"errorMessage": message}))
 }
 
-fn json_answer(status: u16, body: Value) -> Answer {
-    Answer::new(status, body).header("content-type", "application/json")
-}
-
 /// A model that calls its first tool, and then says that all is done.
-fn model(seen: &Seen) -> Answer {
-    let request = seen.json();
+async fn model(Json(request): Json<Value>) -> Json<Value> {
     let has_called = request["messages"].as_array().into_iter().flatten().any(|message| message["role"] == "tool");
     let function = json!({"name": request["tools"][0]["function"]["name"], "arguments": "{}"});
     let choice = match has_called {
@@ -49,10 +40,7 @@ fn model(seen: &Seen) -> Answer {
         }}),
     };
     let usage = json!({"prompt_tokens": 120, "completion_tokens": 30, "total_tokens": 150});
-    json_answer(
-        200,
-        json!({"id": "r", "object": "chat.completion", "model": "mock", "choices": [choice], "usage": usage}),
-    )
+    Json(json!({"id": "r", "object": "chat.completion", "model": "mock", "choices": [choice], "usage": usage}))
 }
 
 async fn publish_agent(lab: &Lab, model_url: &str, tool_url: &str) {
@@ -81,8 +69,10 @@ async fn an_alert_names_the_publishing_the_tool_or_the_credential() {
     let setup = Setup::new(Sqlite, "").await;
     let step = |name, code: &str| versioned(name, "set", 3.4, json!({"mode": "raw", "jsonOutput": code}));
     let edited = lab.publish_line("Edited", &[hook("edited"), step("Map", "{}"), step("Send", "{}")], json!({})).await;
-    let mock_model = Fake::start(model).await;
-    publish_agent(&lab, &mock_model.url, &setup.target.url).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let model_url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().fallback(model)).into_future());
+    publish_agent(&lab, &model_url, &setup.target.url).await;
     let data = json!({"name": "Authorization", "value": "Bearer old"});
     let shared = lab.post("credentials", json!({"name": "CRM key", "type": "httpHeaderAuth", "data": data})).await;
     let login = json!({"url": setup.target.url, "authentication": "genericCredentialType", "genericAuthType": "httpHeaderAuth"});
@@ -99,6 +89,7 @@ async fn an_alert_names_the_publishing_the_tool_or_the_credential() {
     let broken = line("Edited", &[hook("edited"), step("Map", "={{ 'not JSON' }}"), step("Send", "{}")], json!({}));
     lab.call(Method::PUT, &format!("workflows/{edited}"), Some(&broken)).await;
     // The new version takes over a moment after it is published.
+    tokio::time::sleep(Duration::from_secs(3)).await;
     let failures = format!("executions?workflowId={edited}&status=error");
     eventually("the new version", async || {
         lab.hook("edited", &json!({})).await;
@@ -108,12 +99,12 @@ async fn an_alert_names_the_publishing_the_tool_or_the_credential() {
     .await;
     assert_has!(told(&agent, &mut seen, FAILED).await, "What changed:\nPublished at", "by Lab Owner", "Changed: Map");
 
-    setup.target.always(json_answer(401, json!({"message": "tool key expired"})));
+    setup.target.always(Answer::new(401, json!({"message": "tool key expired"})));
     lab.hook("leads", &json!({})).await;
     assert_has!(told(&agent, &mut seen, "Leads: Save lead failed in a green run").await, "tool key expired");
     assert_eq!(agent.list("monitors/leads/runs").await[0]["outcome"], "success");
 
-    setup.target.always(json_answer(401, json!({"message": "the key was revoked"})));
+    setup.target.always(Answer::new(401, json!({"message": "the key was revoked"})));
     for name in sharers {
         lab.hook(name, &json!({})).await;
     }

@@ -12,10 +12,13 @@ use crate::{
         polled::Swallowed,
         run::{Outcome, Report, Run, Signal},
         subject::Subject,
-        time::Time,
+        time::{Span, Time},
     },
     n8n::{execution::Execution, reading::Reading},
 };
+
+/// For a moment after a publishing, n8n still runs the old nodes, and labels those runs with the new version.
+const TAKES_OVER_IN: Span = Span::secs(3);
 
 /// The end of a run, as the workflow itself reported it.
 #[derive(Clone, Debug)]
@@ -72,7 +75,7 @@ pub fn take(watch: &Watch, monitor: &mut Subject, run_id: i64, ended: Ended, now
     taken.swallowed = swallowed::judge(monitor, &reading.node_results, is_told_anyway);
     let is_quiet = |failure: &Failure| failure.context.swallowed == Some(Swallowing::Quiet);
     if taken.run.problem.is_none() && taken.swallowed.iter().all(is_quiet) {
-        monitor.note_good_run(execution.began_at().unwrap_or(at));
+        monitor.note_good_run(execution.began_at().unwrap_or(at) - TAKES_OVER_IN);
     }
     let has_other_trouble = monitor.open_kind().is_some() && monitor.polled().poll_failed_at.is_none();
     monitor.polled().poll_failed_at = (execution.is_failed_poll() && !has_other_trouble).then_some(at);

@@ -86,13 +86,13 @@ impl Db {
     }
 
     /// The errors of an instance's workflows that are over: people have heard of them, no letter of theirs is open,
-    /// and the workflow has recovered since or a letter has been resolved.
+    /// and the workflow has recovered since or a letter has been resolved. A good run does not end a swallowed one.
     pub async fn errors_that_are_over(&mut self, instance: &str) -> Result<Vec<i64>> {
         let letters = "SELECT 1 FROM letter_execution AS link JOIN letter ON letter.id = link.letter_id
             WHERE link.error_id = error.id";
         let incidents = "SELECT 1 FROM incident WHERE incident.subject_id = error.subject_id";
         let sql = format!(
-            "SELECT id FROM error WHERE resolved_at IS NULL AND untold = 0
+            "SELECT id FROM error WHERE resolved_at IS NULL AND untold = 0 AND NOT swallowed
              AND EXISTS (SELECT 1 FROM occurrence WHERE error_id = error.id AND execution IS NOT NULL)
              AND NOT EXISTS ({incidents} AND resolved_at IS NULL AND kind = 'failed')
              AND NOT EXISTS ({letters} AND letter.closed_at IS NULL)

@@ -93,6 +93,7 @@ fn columns(now: Time) -> Vec<Column> {
         members::<Memory>("n8n_instance", "instance", "memory"),
         document::<Alert>("alert", "id", "document", json!(lost_alert)),
         document::<Counts>("n8n_report", report, "counts", json!(Counts::default())),
+        document::<letter::Execution>("letter", "id", "execution", json!(letter::Execution::unreadable())),
         // It must match nothing, since a silence that covers too much hides trouble.
         document::<Patterns>("silence", "id", "patterns", json!(["tag:(unreadable)"])),
         word!(subject::Type, "subject", "id", "type", "monitor"),

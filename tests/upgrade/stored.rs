@@ -41,6 +41,7 @@ fn a_value_of_each_stored_type_with_every_member_is_kept_whole() {
             "Defaults" => rewritten::<Defaults>,
             "Downtime" => rewritten::<Downtime>,
             "Layers" => rewritten::<Layers>,
+            "Execution" => rewritten::<letter::Execution>,
             "Memory" => rewritten::<Memory>,
             "Pace" => rewritten::<Pace>,
             "Patterns" => rewritten::<Patterns>,

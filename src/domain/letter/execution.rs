@@ -18,9 +18,10 @@ words! {
 pub const SCHEDULE_KEY: &str = "schedule";
 
 /// Whether a later execution can do the same work, with nobody asking flowwatch.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Repeats {
+    #[default]
     Never,
     /// The next scheduled run does.
     OnSchedule,
@@ -32,7 +33,7 @@ pub enum Repeats {
     ByCaller,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Execution {
     /// The slug of its `[[n8n]]`.
     pub instance: String,
@@ -106,6 +107,13 @@ const SENDERS_TRY_FOR: Span = Span::days(4);
 const CALLERS_TRY_FOR: Span = Span::mins(10);
 
 impl Execution {
+    /// Stands in for a stored one that cannot be read. Its letter keeps its payload, and is never sent.
+    pub fn unreadable() -> Execution {
+        let latest =
+            Progress { cannot_retry: Some("flowwatch's record of it is damaged".into()), ..Progress::default() };
+        Execution { instance: "(unreadable)".into(), latest, ..Execution::default() }
+    }
+
     pub fn default_from(&self) -> ReplayFrom {
         if self.has_new_correction { ReplayFrom::Start } else { ReplayFrom::Node }
     }

@@ -169,11 +169,15 @@ impl<'a> Record<'a> {
         let done = self.nodes_in_order().into_iter().filter(|node| Some(*node) != trigger && self.has_finished(node));
         let done: Vec<_> = done.map(|node| masker.head(node, 100)).collect();
         let count = done.len();
+        let mut done_nodes = text::first_of(done, NAMED_NODES, count);
+        if self.word("status") != "error" {
+            done_nodes.push("the node that was running".into());
+        }
         Progress {
             id: self.id,
             started_at: self.started_at(),
             steps: self.passes.values().flatten().filter(|pass| pass.get("error").is_none()).count(),
-            done_nodes: text::first_of(done, NAMED_NODES, count),
+            done_nodes,
             next_node: stack.first().and_then(|next| at(*next, &["node", "name"])).map(|name| name.text().into()),
             cannot_retry: cannot_retry.map(String::from),
         }

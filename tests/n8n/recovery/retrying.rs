@@ -119,7 +119,9 @@ async fn what_n8n_cannot_retry_says_what_to_do() {
     orders.n8n.replay(6, "w1", "crashed", "09:01:10");
     world.polls(&[FAILED]).await;
     assert_has!(replay(&world, 5, "").await.text, "409", "n8n stopped during the execution", "--from-start");
-    assert_eq!(world.get("dead-letters/5").await["payload"], json!({}));
+    let crashed = world.get("dead-letters/5").await;
+    assert_eq!(crashed["payload"], json!({}));
+    assert_eq!(crashed["execution"]["done_nodes"], json!(["Before", "the node that was running"]));
     world.reload(&orders.n8n.config("read_only = true")).await;
     assert_has!(replay(&world, 1, "").await.text, "409", "read_only");
     assert_eq!(orders.writes().len(), 1);

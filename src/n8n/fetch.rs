@@ -17,6 +17,7 @@ pub const MAX_BACKLOG: usize = 100_000;
 /// How many executions an idle poll lists.
 const FEW: usize = 10;
 /// A poll is thorough every this many polls, and at least this often. Others list only the newest executions.
+/// While nothing is open and the ids have no gaps, half as often is enough.
 const THOROUGH_EVERY_POLLS: u32 = 3;
 const THOROUGH_AT_LEAST_EVERY: Span = Span::secs(30);
 /// The most executions that one step of a poll asks for by id.
@@ -79,9 +80,11 @@ impl<'a> Fetch<'a> {
     /// Finds what is new. `needs_running` says that the poll cannot do without knowing all that is running.
     pub async fn news(&mut self, needs_running: bool) -> Result<()> {
         self.cache.polls_since_thorough += 1;
-        let was_lately = |at: Time| (at..at + THOROUGH_AT_LEAST_EVERY).contains(&self.now);
-        let is_thorough =
-            self.cache.polls_since_thorough >= THOROUGH_EVERY_POLLS || !self.cache.thorough_at.is_some_and(was_lately);
+        let is_at_rest = self.cursor.open_ids().next().is_none() && self.cursor.gaps.lowest().is_none();
+        let patience: u32 = if is_at_rest { 2 } else { 1 };
+        let was_lately = |at: Time| (at..at + THOROUGH_AT_LEAST_EVERY * i64::from(patience)).contains(&self.now);
+        let is_thorough = self.cache.polls_since_thorough >= THOROUGH_EVERY_POLLS * patience
+            || !self.cache.thorough_at.is_some_and(was_lately);
         let any_running = self.cache.open.values().any(|each| each.status == Status::Running);
         // The running come first: one that ends meanwhile is then in both lists, and never in neither.
         let mut listed = match is_thorough || needs_running || any_running {

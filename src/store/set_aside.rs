@@ -92,6 +92,7 @@ fn columns(now: Time) -> Vec<Column> {
         members::<Pace>("destination", "name", "pace"),
         members::<Memory>("n8n_instance", "instance", "memory"),
         document::<Alert>("alert", "id", "document", json!(lost_alert)),
+        document::<Alert>("shared_cause", "error_id", "alert", json!(lost_alert)),
         document::<Counts>("n8n_report", report, "counts", json!(Counts::default())),
         document::<letter::Execution>("letter", "id", "execution", json!(letter::Execution::unreadable())),
         // It must match nothing, since a silence that covers too much hides trouble.

@@ -180,9 +180,9 @@ async fn an_idle_watch_reads_little() {
     let count = |path: &str, status| seen.iter().filter(|it| it.path.contains(path) && it.status == status).count();
     assert_eq!(count("/workflows?", 304), 5, "one reading of the list, of which no page has changed");
     assert_eq!(count("/executions?limit=10", 200), 12);
-    assert_eq!(count("status=running", 200), 4);
-    assert_eq!(count("/executions/601", 404), 4);
-    assert_eq!(seen.len(), 25, "{:#?}", n8n.requests(before));
+    assert_eq!(count("status=running", 200), 2);
+    assert_eq!(count("/executions/601", 404), 2);
+    assert_eq!(seen.len(), 21, "{:#?}", n8n.requests(before));
 }
 
 #[tokio::test]

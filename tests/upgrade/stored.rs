@@ -13,6 +13,7 @@ use flowwatch::{
         letter,
         monitor::Gap,
         name::Patterns,
+        polled::publishing::Versions,
         rules::Rules,
         run::{Outcome, Report, Signal},
         schedule::Schedule,
@@ -47,6 +48,7 @@ fn a_value_of_each_stored_type_with_every_member_is_kept_whole() {
             "Patterns" => rewritten::<Patterns>,
             "Rules" => rewritten::<Rules>,
             "State" => rewritten::<State>,
+            "Versions" => rewritten::<Versions>,
             other => panic!("no stored type is named {other}"),
         };
         assert_says_as_much(&rewrite(stored), stored, name);

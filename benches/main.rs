@@ -21,6 +21,7 @@ mod n8n;
 mod n8n_load;
 mod pings;
 mod recovery;
+mod report;
 mod wide;
 
 use support::database::Backend;
@@ -51,6 +52,9 @@ async fn main() {
     }
     if wanted("n8n-load") {
         n8n_load::run().await;
+    }
+    if wanted("report") {
+        report::run(&backends).await;
     }
     if wanted("wide") {
         wide::run(&backends).await;

@@ -87,7 +87,9 @@ on_both! {
         let beta: String = world.setup.smtp.mails().iter().map(|mail| format!("{} {}", mail.to, mail.text)).collect();
         assert_has!(acme, "job 0 is late", "Dead letters waiting: 1", "1 × job 0: acme's own", "Watching 1 monitor ");
         assert_has!(beta, "it@beta.example 9 alerts", "Dead letters waiting: 0", "Watching 9 monitors");
-        assert_has!(top, "job 10 failed", "Dead letters waiting: 0", "Watching 1 monitor ");
+        let (top, digest) = top.split_once("Daily digest").unwrap();
+        assert_has!(top, "job 10 failed");
+        assert_has!(digest, "Dead letters waiting: 1", "Watching 11 monitors");
         assert!(!acme.contains("job 1") && !beta.contains("job 0") && !beta.contains("ops@") && !top.contains("job 0") && !top.contains("job 2"));
     }
 }

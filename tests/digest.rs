@@ -24,11 +24,11 @@ async fn it_comes_once_a_day_at_local_time_across_a_clock_change_a_restart_and_m
         ["03-27T07:00:00", "03-28T06:00:00", "03-29T06:00:00", "04-01T12:00:01", "04-02T06:00:00"]
             .map(|at| format!("2027-{at}Z"))
     );
-    assert_has!(world.setup.slack.texts()[0], "Daily digest, 2027-03-27", "All is well");
+    assert_has!(world.setup.slack.texts()[0], "Daily digest, 2027-03-27", "All is well", "waiting: 0, and none added");
 }
 
 on_both! {
-    async fn it_leads_with_the_dead_letters_and_escalates_each_once(backend) {
+    async fn it_leads_with_a_verdict_counts_the_dead_letters_and_escalates_each_once(backend) {
         let mut world = World::start(backend, &format!("{EMAIL}[[monitor]]\nname = 'Job'")).await;
         for (id, age) in ["1h", "2h", "2d", "4d", "8d", "9d"].iter().enumerate() {
             let error = if id < 4 { format!("order {id} has no price") } else { "no stock".into() };
@@ -44,7 +44,9 @@ on_both! {
         assert_eq!(digest["dead_letters"], json!({"waiting": 5, "added_24h": 2, "older_than_3d": 2, "older_than_7d": 1, "patterns": patterns}));
         assert_eq!(digest["repeating_errors"]["lines"], json!(["2 × Sync: Fetch: often"]));
         let printed = world.cli(&["digest"]).await.ok();
-        assert!(printed.starts_with("Dead letters waiting: 5") && printed.contains("Open incidents:\nJob: failed since"), "{printed}");
+        let opening = "Needs attention: 1 open incident and 5 waiting dead letters.\nRuns yesterday: 0\n\
+            Runs so far today: 1, of which 1 failed\nDead letters waiting: 5\nAdded in the last 24 hours: 2";
+        assert!(printed.starts_with(opening) && printed.contains("Open incidents:\nJob: failed since"), "{printed}");
 
         world.alerts().await;
         for titles in [&["Escalation: 2 dead letters waiting for over 3 days"][..], &[]] {

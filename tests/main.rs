@@ -32,6 +32,7 @@ mod monitors;
 mod n8n;
 mod outcomes;
 mod peers;
+mod people;
 mod pings;
 mod replay;
 mod rules;

@@ -1,6 +1,6 @@
 //! Calling the running agent's API.
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use reqwest::{Method, header::CONTENT_TYPE};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
@@ -18,6 +18,8 @@ pub struct Agent {
     address: Address,
     token: Secret,
     timeout: Span,
+    /// Narrows everything that is read.
+    client: Option<String>,
 }
 
 /// The agent's answer to a request that it did not carry out.
@@ -55,7 +57,7 @@ impl Agent {
         };
         let address = Address::try_from(url).map_err(|why| anyhow!("FLOWWATCH_URL {why}"))?;
         // A replay takes as long as its target does.
-        Ok(Agent { address, token: Secret(token), timeout: Span::mins(10) })
+        Ok(Agent { address, token: Secret(token), timeout: Span::mins(10), client: context.client.clone() })
     }
 
     pub fn within(self, timeout: Span) -> Agent {
@@ -64,7 +66,9 @@ impl Agent {
 
     /// Any answer, from a path outside the API as well.
     pub async fn send(&self, method: Method, path: &str, query: &Query<'_>, body: Option<String>) -> Result<Reply> {
-        let query: Vec<_> = query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
+        let client = ("client", self.client.clone().filter(|_| method == Method::GET));
+        let query: Vec<_> =
+            query.iter().chain([&client]).filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
         // The API passes over an empty filter, so an unset shell variable would select everything.
         if let Some((name, _)) = query.iter().find(|(_, value)| value.trim().is_empty()) {
             bail!("the {name} to look for is empty");
@@ -81,6 +85,9 @@ impl Agent {
 
     /// The JSON of a 2xx answer. Any other is a `Refusal`.
     pub async fn call(&self, method: Method, path: &str, query: &Query<'_>, body: Option<String>) -> Result<String> {
+        if let Some(client) = self.client.as_ref().filter(|_| method != Method::GET) {
+            self.check_client(client, path).await?;
+        }
         let reply = self.send(method, &format!("api/v1/{path}"), query, body).await?;
         if !reply.status.is_success() {
             let problem: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
@@ -89,6 +96,24 @@ impl Agent {
             bail!(Refusal { status: reply.status.as_u16(), detail });
         }
         Ok(String::from_utf8(reply.body)?)
+    }
+
+    /// With `--client`, a change must be to one thing, and that must be the client's.
+    async fn check_client(&self, client: &str, path: &str) -> Result<()> {
+        let reply = match path.split('/').collect::<Vec<_>>()[..] {
+            ["users"] => return Ok(()),
+            ["incidents", id, ..] => {
+                self.send(Method::GET, "api/v1/incidents", &[("id", Some(id.into()))], None).await?
+            }
+            [list @ ("monitors" | "errors" | "dead-letters"), id, ..] if (list, id) != ("dead-letters", "import") => {
+                self.send(Method::GET, &format!("api/v1/{list}/{id}"), &[], None).await?
+            }
+            _ => bail!("--client cannot narrow this change, so nothing was done"),
+        };
+        let found: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let is_empty_list = found["items"].as_array().is_some_and(Vec::is_empty);
+        ensure!(reply.status.is_success() && !is_empty_list, "the client {client} has nothing at {path}");
+        Ok(())
     }
 
     pub async fn get(&self, path: &str) -> Result<String> {

@@ -17,11 +17,13 @@ mod init;
 mod monitor;
 mod n8n;
 mod reload;
+mod report;
 mod run;
 mod silence;
 mod status;
 mod test_alert;
 mod token;
+mod user;
 mod validate;
 
 use std::{io, path::PathBuf, process::ExitCode};
@@ -43,6 +45,9 @@ pub struct Cli {
     /// Print the agent's reply as JSON
     #[arg(long, global = true, display_order = 101)]
     json: bool,
+    /// Only this client's monitors, checks, errors and letters
+    #[arg(long, global = true, value_name = "NAME", display_order = 102)]
+    client: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -78,6 +83,12 @@ enum Command {
     /// Print the daily digest, or send it
     #[command(after_help = "Example:\n  flowwatch digest --send")]
     Digest(digest::Args),
+    /// Print a month's report
+    #[command(after_help = "Example:\n  flowwatch report --client acme --month 2027-01 --format html > report.html")]
+    Report(report::Args),
+    /// Manage the people who may log in, and their API tokens
+    #[command(subcommand, after_help = "Example:\n  flowwatch user add maria --role member")]
+    User(user::Command),
     /// Run a command, and report its start, its end and its output
     #[command(after_help = "Example:\n  flowwatch exec backup --every 1d -- restic backup /srv")]
     Exec(exec::Args),
@@ -122,6 +133,7 @@ enum Command {
 struct Context {
     place: Place,
     json: bool,
+    client: Option<String>,
 }
 
 pub fn main() -> ExitCode {
@@ -151,8 +163,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode> {
-    let context = Context { place: Place::find(config.clone()), json };
+async fn dispatch(Cli { config, json, client, command }: Cli) -> anyhow::Result<ExitCode> {
+    let context = Context { place: Place::find(config.clone()), json, client };
     outbound::configure(config::network_for_commands(&context.place));
     match command {
         Command::Run => return run::run(&context).await,
@@ -164,6 +176,8 @@ async fn dispatch(Cli { config, json, command }: Cli) -> anyhow::Result<ExitCode
         Command::TestAlert => test_alert::run(&context).await?,
         Command::Check(args) => return check::run(&context, args).await,
         Command::Digest(args) => digest::run(&context, args).await?,
+        Command::Report(args) => report::run(&context, args).await?,
+        Command::User(command) => user::run(&context, command).await?,
         Command::Exec(args) => return exec::run(&context, args).await,
         Command::Monitor(command) => monitor::run(&context, command).await?,
         Command::Errors(command) => errors::run(&context, command).await?,

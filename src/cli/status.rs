@@ -10,7 +10,7 @@ use super::{
     output::{self, cell, relative},
 };
 use crate::{
-    domain::{check, text, time::Zone},
+    domain::{check, people::ADMIN_TOKEN, text, time::Zone},
     http::api::subjects::{Check, Monitor},
     service::health::Status,
 };
@@ -78,7 +78,11 @@ fn print(monitors: Vec<Monitor>, checks: Vec<Check>, incidents: &[Value]) -> Res
         say!("\n{reason}");
     }
     for incident in incidents {
-        let acknowledged = if incident["acknowledged_at"].is_null() { "" } else { ", acknowledged" };
+        let acknowledged = match incident["acknowledged_by"].as_str() {
+            _ if incident["acknowledged_at"].is_null() => String::new(),
+            Some(name) if name != ADMIN_TOKEN => format!(", acknowledged by {name}"),
+            _ => ", acknowledged".into(),
+        };
         let (subject, since) = (text::one_line(&cell(&incident["subject"])), output::when(&incident["opened_at"]));
         say!("\nIncident {}: {subject}, opened {since}{acknowledged}", incident["id"]);
         say!("  {}", text::one_line(&cell(&incident["detail"])));

@@ -24,8 +24,12 @@ use crate::{
 
 pub async fn run(context: &Context) -> Result<()> {
     let (config, now) = (&Config::load(&context.place)?, Clock::system().now());
-    let channels: Vec<_> =
-        config.routes.destinations.iter().filter(|(_, channel)| !matches!(channel, Channel::Log)).collect();
+    let channels: Vec<_> = config
+        .routes
+        .destinations
+        .iter()
+        .filter(|(name, channel)| !matches!(channel, Channel::Log) && !config.routes.is_for_reports(name))
+        .collect();
     ensure!(
         !channels.is_empty(),
         "no channel is configured; add [slack] or [email], or set FLOWWATCH_SLACK_WEBHOOK_URL"

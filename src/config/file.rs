@@ -30,6 +30,7 @@ table_with_channels! {
         pub holidays: holidays::Written,
     pub server: Server,
         pub database: Database,
+        pub client: Vec<super::clients::Table>,
         pub route: Vec<routes::RouteTable>,
         pub alerts: Settings,
         pub digest: Digest,

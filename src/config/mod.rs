@@ -1,6 +1,7 @@
 //! The configuration file, as validated types.
 
 mod access;
+mod clients;
 mod document;
 mod environment;
 mod file;
@@ -40,9 +41,11 @@ use crate::domain::{
     layers::Defaults,
     learning::calendar::{Calendar, Holidays},
     name::Name,
+    people::{Client, client_of},
     schedule::Schedule,
     secret::Masker,
     subject::Declaration,
+    subject::Subject,
     telling::{Settings, hold::Maintenance},
     time::{Span, Zone},
 };
@@ -55,6 +58,8 @@ pub struct Config {
     pub access: Access,
     pub alerts: Settings,
     pub routes: Routes,
+    /// In the order of the file, in which the first that matches a subject has it.
+    pub clients: Vec<Client>,
     /// Tells whether another configuration has the same channels. It is made from their secrets, so it is never shown.
     pub channels_fingerprint: String,
     pub network: Network,
@@ -113,6 +118,18 @@ impl Config {
         self.n8n.iter().find(|instance| instance.name.slug() == name.slug())
     }
 
+    pub fn client(&self, slug: &str) -> Option<&Client> {
+        self.clients.iter().find(|client| client.name.slug() == slug)
+    }
+
+    /// Names all who hear of a subject or may look at it. Only subjects that are alike in this may share a message.
+    /// It is empty for one that only the top level knows.
+    pub fn audience_of(&self, subject: &Subject) -> String {
+        let routes = self.routes.all_of(subject).into_iter().map(|route| route.name.as_str());
+        let client = client_of(&self.clients, subject).map(|client| format!("client {}", client.name.slug()));
+        routes.chain(client.as_deref()).collect::<Vec<_>>().join("\n")
+    }
+
     /// The address of one of flowwatch's pages, if it has a `public_url`.
     pub fn page_url(&self, page: &str) -> Option<String> {
         let (path, query) = page.split_once('?').map_or((page, None), |(path, query)| (path, Some(query)));
@@ -136,7 +153,8 @@ impl Config {
         let mut watched = subjects::Watched::new(&defaults, &folder);
         watched.add_all(file.monitor, file.check, file.credential)?;
         let mut n8n = n8n::instances(file.n8n, &mut watched)?;
-        let routes = Routes::new(top, file.route)?;
+        let mut routes = Routes::new(top, file.route, !file.client.is_empty())?;
+        let clients = clients::read(file.client, &mut routes)?;
         let mut warnings = routes.warnings(file.heartbeat.is_some());
         watched.check_parents(&mut warnings)?;
         n8n::tune(&mut n8n, &mut watched)?;
@@ -150,6 +168,7 @@ impl Config {
             revision: format!("{:016x}", fastrand::u64(..)),
             access: Access::new(file.server, file.database.url, place)?,
             routes,
+            clients,
             channels_fingerprint: String::new(),
             network: network::of(file.ca_file.as_deref(), place)?,
             holidays: file.holidays.days(&folder)?,

@@ -52,10 +52,12 @@ table_with_channels! {
         name: Option<Name>,
         #[serde(rename = "match")]
         patterns: Option<Patterns>,
+        #[serde(default, rename = "continue")]
+        continues: bool,
     }
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Email {
     smtp_url: Option<email::Server>,
@@ -64,9 +66,9 @@ pub struct Email {
     to: Vec<Recipients>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct Recipients(Mailboxes);
+pub(super) struct Recipients(Mailboxes);
 
 impl TryFrom<String> for Recipients {
     type Error = &'static str;
@@ -81,6 +83,8 @@ pub struct Route {
     /// Empty for the top level.
     pub name: String,
     patterns: Option<Patterns>,
+    /// Its subjects also go on to the later routes and the top level.
+    pub continues: bool,
     /// Each destination, with its role for an ordinary alert and for an urgent one.
     copies: Vec<(String, Role, Role)>,
 }
@@ -102,13 +106,22 @@ pub struct Routes {
     /// The top level first.
     routes: Vec<Route>,
     pub destinations: BTreeMap<String, Channel>,
+    /// One for each client that has `report_to`. They get nothing but its reports.
+    for_reports: Vec<Route>,
+    /// The top level's, from which others take their server and sender.
+    email: Option<Email>,
 }
 
 impl Routes {
-    pub(super) fn new(top: Channels, named: Vec<RouteTable>) -> Result<Routes, Invalid> {
-        let mut routes = Routes { routes: Vec::new(), destinations: BTreeMap::new() };
+    pub(super) fn new(top: Channels, named: Vec<RouteTable>, has_clients: bool) -> Result<Routes, Invalid> {
+        let mut routes = Routes {
+            routes: Vec::new(),
+            destinations: BTreeMap::new(),
+            for_reports: Vec::new(),
+            email: top.email.clone(),
+        };
         let inherited = top.email.clone();
-        if top.email.as_ref().is_some_and(|email| email.to.is_empty()) && named.is_empty() {
+        if top.email.as_ref().is_some_and(|email| email.to.is_empty()) && named.is_empty() && !has_clients {
             return Err(Invalid::new("email", "the key to is missing"));
         }
         routes.add(String::new(), None, top, None)?;
@@ -131,7 +144,29 @@ impl Routes {
         if channels.email.as_ref().is_some_and(|email| email.to.is_empty()) {
             return Err(Invalid::new("email", "the key to is missing"));
         }
-        self.add(name, table.patterns, channels, inherited)
+        self.add(name, table.patterns, channels, inherited)?;
+        if let Some(route) = self.routes.last_mut().filter(|_| table.continues) {
+            // The next route has the alert too, so the top level's mailboxes need not stand in for this one's chat.
+            let is_own = |destination: &str| destination.ends_with(&format!("({})", route.name));
+            route.copies.retain(|(destination, ..)| is_own(destination));
+            route.continues = true;
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_for_reports(&mut self, client: &str, to: Vec<Recipients>) -> Result<(), Invalid> {
+        let email = Email { smtp_url: None, from: None, to };
+        let needs_server = |_| Invalid::new("report_to", "it needs [email], with smtp_url and from");
+        let name = reports_route(client);
+        let mut copies = Vec::new();
+        for mailbox in email.mailboxes(self.email.as_ref()).map_err(needs_server)? {
+            let destination = format!("{} ({name})", mailbox.name());
+            if self.destinations.insert(destination.clone(), mailbox).is_none() {
+                copies.push((destination, Role::Always, Role::Always));
+            }
+        }
+        self.for_reports.push(Route { name, patterns: None, continues: false, copies });
+        Ok(())
     }
 
     fn add(
@@ -162,7 +197,7 @@ impl Routes {
             let mailboxes = self.top().copies(false).map(|(name, _)| name).filter(is_mailbox);
             copies.extend(mailboxes.map(|name| (name.into(), Role::Fallback, Role::Fallback)));
         }
-        self.routes.push(Route { name, patterns, copies });
+        self.routes.push(Route { name, patterns, continues: false, copies });
         Ok(())
     }
 
@@ -174,14 +209,45 @@ impl Routes {
         &self.routes
     }
 
-    /// The first route that matches, or else the top level.
+    /// The routes that hear of a subject: those that match it and continue, and then the one that it ends at.
+    pub fn all_of(&self, subject: &Subject) -> Vec<&Route> {
+        let mut routes = Vec::new();
+        for route in self.routes.iter().filter(|route| route.patterns.as_ref().is_some_and(|own| subject.matches(own)))
+        {
+            routes.push(route);
+            if !route.continues {
+                return routes;
+            }
+        }
+        routes.push(self.top());
+        routes
+    }
+
+    /// The route that a subject ends at: the first that matches and does not continue, or else the top level.
     pub fn of(&self, subject: &Subject) -> &Route {
-        let matches = |route: &&Route| route.patterns.as_ref().is_some_and(|patterns| subject.matches(patterns));
-        self.routes.iter().find(matches).unwrap_or(self.top())
+        self.all_of(subject).pop().unwrap_or(self.top())
     }
 
     pub fn named(&self, name: &str) -> Option<&Route> {
-        self.routes.iter().find(|route| route.name == name)
+        self.routes.iter().chain(&self.for_reports).find(|route| route.name == name)
+    }
+
+    /// The route of the client with this slug, if it has `report_to`.
+    pub fn for_reports_to(&self, client: &str) -> Option<&Route> {
+        self.for_reports.iter().find(|route| route.name == reports_route(client))
+    }
+
+    pub fn is_for_reports(&self, destination: &str) -> bool {
+        self.for_reports.iter().any(|route| route.copies(false).any(|(own, _)| own == destination))
+    }
+
+    /// The addresses of a route's mailboxes, for a sentence.
+    pub fn mailboxes_of(&self, route: &Route) -> String {
+        let addresses = route.copies(false).filter_map(|(destination, _)| match self.destinations.get(destination) {
+            Some(Channel::Email(mailbox)) => Some(mailbox.to.email.to_string()),
+            _ => None,
+        });
+        addresses.collect::<Vec<_>>().join(", ")
     }
 
     pub(super) fn warnings(&self, has_heartbeat: bool) -> Vec<String> {
@@ -196,6 +262,11 @@ impl Routes {
         };
         vec![warning.into()]
     }
+}
+
+/// No name that the file gives a route has a space.
+fn reports_route(client: &str) -> String {
+    format!("reports of {client}")
 }
 
 impl Email {

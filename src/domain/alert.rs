@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{incident::Kind, text, time::Time};
+use super::{incident::Kind, report::Report, text, time::Time};
 
 words! {
     pub enum Event {
@@ -24,6 +24,7 @@ pub enum AlertKind {
     Error,
     DeadLetters,
     Digest,
+    Report,
     /// flowwatch's own downtime.
     Gap,
     Config,
@@ -40,6 +41,7 @@ impl AlertKind {
         (AlertKind::Error, "error"),
         (AlertKind::DeadLetters, "dead_letters"),
         (AlertKind::Digest, "digest"),
+        (AlertKind::Report, "report"),
         (AlertKind::Gap, "gap"),
         (AlertKind::Config, "config"),
         (AlertKind::Database, "database"),
@@ -63,7 +65,7 @@ impl AlertKind {
 
     /// Whether such an alert gets a message to itself and skips the one-a-minute limit.
     pub fn stands_alone(self, urgent: bool) -> bool {
-        urgent || self == AlertKind::Digest
+        urgent || matches!(self, AlertKind::Digest | AlertKind::Report)
     }
 }
 
@@ -110,6 +112,9 @@ pub struct Alert {
     /// When it was raised, however late it is delivered.
     pub at: Time,
     pub urgent: bool,
+    /// The monthly report that it carries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Box<Report>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,6 +157,7 @@ impl Alert {
             links: Vec::new(),
             at,
             urgent: false,
+            report: None,
         }
     }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     alert::{Alert, AlertKind, Event},
+    report::wording,
     run::Figures,
     text,
     time::{Span, Time, Zone},
@@ -16,6 +17,11 @@ pub const LISTED: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Digest {
+    /// How things stand, in one sentence.
+    #[serde(default)]
+    pub verdict: String,
+    #[serde(default)]
+    pub runs: Runs,
     pub dead_letters: Letters,
     pub open_incidents: Listing,
     pub repeating_errors: Listing,
@@ -34,6 +40,29 @@ pub struct Digest {
     pub lapsed_claims: Listing,
     pub monitors: usize,
     pub checks: usize,
+}
+
+/// By day of the configured zone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Runs {
+    pub today: RunCount,
+    pub yesterday: RunCount,
+    pub day_before: RunCount,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunCount {
+    pub runs: i64,
+    pub failed: i64,
+}
+
+impl std::fmt::Display for RunCount {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.failed {
+            0 => f.write_str(&text::number(self.runs)),
+            failed => write!(f, "{}, of which {} failed", text::number(self.runs), text::number(failed)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,8 +107,12 @@ pub fn worsening(week: &Figures, before: &Figures) -> Option<String> {
 }
 
 impl Digest {
-    pub fn alert(&self, now: Time, zone: &Zone) -> Alert {
-        let letters = &self.dead_letters;
+    /// What needs someone, or else what is worth reading on for, or else that all is well.
+    pub fn judge(&self) -> String {
+        let pressing =
+            [(self.open_incidents.count as i64, "open incident"), (self.dead_letters.waiting, "waiting dead letter")];
+        let pressing: Vec<_> =
+            pressing.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| wording::count(n, noun)).collect();
         let lists = [&self.open_incidents, &self.repeating_errors, &self.worse_than_last_week, &self.unknown_monitors];
         let mut lists = lists.into_iter().chain([
             &self.swallowed_items,
@@ -87,14 +120,44 @@ impl Digest {
             &self.unwatched,
             &self.lapsed_claims,
         ]);
-        let all_well = letters.waiting == 0 && lists.all(|list| list.count == 0);
+        match lists.any(|list| list.count > 0) {
+            _ if !pressing.is_empty() => format!("Needs attention: {}.", wording::list(&pressing)),
+            true => "Nothing is open, but what follows is worth a look.".into(),
+            false => "All is well.".into(),
+        }
+    }
+
+    fn run_lines(&self) -> Vec<String> {
+        let Runs { today, yesterday, day_before } = self.runs;
+        let before = Some(day_before.runs)
+            .filter(|runs| *runs > 0)
+            .map(|runs| format!(" ({} the day before)", text::number(runs)));
+        vec![
+            format!("Runs yesterday: {yesterday}{}", before.unwrap_or_default()),
+            format!("Runs so far today: {today}"),
+        ]
+    }
+
+    fn letter_lines(&self) -> Vec<String> {
+        let letters = &self.dead_letters;
+        if letters.waiting + letters.added_24h == 0 {
+            return vec!["Dead letters waiting: 0, and none added in the last 24 hours".into()];
+        }
+        vec![
+            format!("Dead letters waiting: {}", letters.waiting),
+            format!("Added in the last 24 hours: {}", letters.added_24h),
+            format!("Older than 3 days: {}", letters.older_than_3d),
+            format!("Older than 7 days: {}", letters.older_than_7d),
+        ]
+    }
+
+    pub fn alert(&self, now: Time, zone: &Zone) -> Alert {
+        let letters = &self.dead_letters;
         let watching =
             format!("Watching {} and {}.", text::plural(self.monitors, "monitor"), text::plural(self.checks, "check"));
         Alert::new(Event::Notice, AlertKind::Digest, format!("Daily digest, {}", zone.local(now).date()), now)
-            .field("Dead letters waiting", letters.waiting.to_string())
-            .field("Added in the last 24 hours", letters.added_24h.to_string())
-            .field("Older than 3 days", letters.older_than_3d.to_string())
-            .field("Older than 7 days", letters.older_than_7d.to_string())
+            .section("", [self.judge()].into_iter().chain(self.run_lines()))
+            .section("", self.letter_lines())
             .section("Commonest failure patterns", &letters.patterns.lines)
             .section("Claimed and never committed, with no payload to replay", self.lapsed_claims.shown())
             .section("Open incidents", self.open_incidents.shown())
@@ -104,6 +167,6 @@ impl Digest {
             .section("Fired several times for one slot", self.repeated_slots.shown())
             .section("Unwatched", self.unwatched.shown())
             .section("Pinged, but no monitor has the name", self.unknown_monitors.shown())
-            .section("", [if all_well { format!("All is well. {watching}") } else { watching }])
+            .section("", [watching])
     }
 }

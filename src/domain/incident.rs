@@ -145,6 +145,8 @@ pub struct Incident {
     pub opened_at: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub acknowledged_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged_by: Option<String>,
     /// The latest trouble.
     pub trouble: Trouble,
     /// The last trouble of each other kind that it has had, oldest first. The first is often the cause of the rest.
@@ -154,7 +156,7 @@ pub struct Incident {
 
 impl Incident {
     pub fn new(id: i64, trouble: Trouble, now: Time) -> Incident {
-        Incident { id, opened_at: now, acknowledged_at: None, trouble, earlier: Vec::new() }
+        Incident { id, opened_at: now, acknowledged_at: None, acknowledged_by: None, trouble, earlier: Vec::new() }
     }
 
     /// Makes `trouble` the latest, and keeps the one before if that is of another kind.

@@ -8,6 +8,7 @@ use super::{
     counts::Baseline,
     incident::{Kind, Trouble, Verdict},
     is_default,
+    redaction::BEFORE_FAILING_LINE,
     rules::Rules,
     run::{self, Outcome, Report, Signal},
     schedule::Schedule,
@@ -300,7 +301,7 @@ impl Monitor {
         if outcome == Outcome::Failure {
             let bad_exit = report.exit_status.filter(|status| *status != 0 && !rules.ok_exit.contains(status));
             let seen = (bad_exit.map(|status| format!("exit status {status}")))
-                .or_else(|| failing_line.map(|line| format!("its log has a word of fail_on: {line}")))
+                .or_else(|| failing_line.map(|line| format!("{BEFORE_FAILING_LINE}: {line}")))
                 .unwrap_or_else(|| {
                     format!("the run reported {}", report.stated_failure.as_deref().unwrap_or("failure"))
                 });

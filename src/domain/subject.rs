@@ -239,10 +239,13 @@ impl Subject {
     }
 
     /// Stops the reminders of the open incident, and of flapping. It changes nothing about what is true.
-    pub fn acknowledge(&mut self, now: Time) -> Option<IncidentChange> {
+    pub fn acknowledge(&mut self, by: &str, now: Time) -> Option<IncidentChange> {
         self.state.told.status.acknowledged(now);
         let incident = self.state.incident.as_mut()?;
-        incident.acknowledged_at.get_or_insert(now);
+        if incident.acknowledged_at.is_none() {
+            incident.acknowledged_at = Some(now);
+            incident.acknowledged_by = Some(by.into());
+        }
         Some(IncidentChange { subject_id: self.id, incident: (**incident).clone(), resolved_at: None })
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+pub use super::learning::figures::with_commas as number;
+
 /// At most `max` characters, ending in `…` if any were left out.
 pub fn cut(text: &str, max: usize) -> String {
     if text.chars().nth(max).is_none() {

@@ -1,16 +1,8 @@
 //! `/metrics`, in Prometheus' text format. The figures come from the database, so every node gives the same.
 
-use axum::{
-    extract::State,
-    http::{HeaderMap, header},
-    response::IntoResponse,
-};
+use axum::{extract::State, http::header, response::IntoResponse};
 
-use super::{
-    Agent,
-    auth::{self, Holder},
-    problem::Result,
-};
+use super::{Agent, problem::Result};
 use crate::{
     domain::{letter, subject::Subject, time::Time},
     store::subjects::Walk,
@@ -57,8 +49,7 @@ impl Exposition {
     }
 }
 
-pub async fn show(State(app): Agent, headers: HeaderMap) -> Result<impl IntoResponse> {
-    auth::require(&app.config().access.server, &headers, Holder::Metrics)?;
+pub async fn show(State(app): Agent) -> Result<impl IntoResponse> {
     let (mut db, mut out, health) = (app.store.read().await?, Exposition::default(), app.health.status());
     out.family("build_info", "The version of flowwatch.", [(label("version", env!("CARGO_PKG_VERSION")), 1.0)]);
     out.gauge("healthy", "1 while the database takes writes and every worker is turning.", health.is_healthy().into());

@@ -9,7 +9,7 @@ mod ping;
 mod problem;
 pub mod server;
 mod summary;
-mod web;
+pub mod web;
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use axum::{
     Json, Router,
     extract::State,
     http::StatusCode,
+    middleware::from_fn_with_state,
     response::IntoResponse,
     routing::{MethodFilter, get, on},
 };
@@ -34,7 +35,7 @@ pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/ping/{*address}", on(pings, ping::handle))
         .route("/healthz", get(health))
-        .route("/metrics", get(metrics::show))
+        .route("/metrics", get(metrics::show).route_layer(from_fn_with_state(app.clone(), auth::metrics)))
         .nest("/api/v1", api::router(&app))
         .fallback_service(web::router(&app))
         .method_not_allowed_fallback(async || {

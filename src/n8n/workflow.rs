@@ -56,6 +56,8 @@ pub struct Settings {
     pub saves_failures: Option<bool>,
     pub error_workflow: Option<String>,
     pub timeout: Option<Span>,
+    /// What its owner says that one run saves.
+    pub time_saved: Span,
     /// The ids of the only workflows that may call it, if it names them.
     pub callers: Option<Vec<String>>,
 }
@@ -72,6 +74,12 @@ impl Settings {
                 .as_i64()
                 .filter(|seconds| (1..1 << 40).contains(seconds))
                 .map(Span::secs),
+            time_saved: settings["timeSavedPerExecution"]
+                .as_f64()
+                .filter(|minutes| {
+                    (0.0..1e6).contains(minutes) && set("timeSavedMode").is_none_or(|mode| mode == "fixed")
+                })
+                .map_or(Span::ZERO, |minutes| Span((minutes * 60_000.0) as i64)),
             error_workflow: set("errorWorkflow").map(String::from),
             callers: match set("callerPolicy") {
                 Some("none") => Some(Vec::new()),

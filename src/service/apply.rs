@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Result, jobs, ledger::Ledger, names, outbox, recovery, restore};
 use crate::{
-    domain::{fingerprint, subject::Origin},
+    domain::{fingerprint, report::Month, subject::Origin},
     store::subjects::Walk,
 };
 
@@ -13,6 +13,7 @@ pub async fn apply(ledger: &mut Ledger<'_>) -> Result<()> {
     restore::skip_used_ids(ledger).await?;
     ledger.tx.save_applied(&config.revision, &config.defaults).await?;
     declare_subjects(ledger).await?;
+    assign_clients(ledger).await?;
     outbox::reroute(&mut ledger.tx, &config, ledger.now).await?;
     ledger.tx.keep_instances(&config.n8n.iter().map(|instance| instance.name.slug()).collect::<Vec<_>>()).await?;
     jobs::plan(ledger).await?;
@@ -80,6 +81,18 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
             ledger.declare(slot, declared, Origin::File);
         }
         ledger.flush().await?;
+    }
+    Ok(())
+}
+
+/// A subject gets its client when it is saved. After a change to the clients, every subject needs that again.
+async fn assign_clients(ledger: &mut Ledger<'_>) -> Result<()> {
+    let config = ledger.config.clone();
+    if ledger.tx.save_clients(&config.clients, Month::to_report(ledger.now, config.zone())).await? {
+        let mut walk = Walk::default();
+        while let Some(subjects) = ledger.tx.more_subjects(&mut walk).await? {
+            ledger.tx.assign_clients(&subjects.iter().collect::<Vec<_>>()).await?;
+        }
     }
     Ok(())
 }

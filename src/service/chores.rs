@@ -1,19 +1,25 @@
 //! Daily figures and retention, in transactions small enough that pings do not notice.
 
-use super::{App, Result, ledger::Ledger, outbox};
-use crate::{domain::time::Span, store::prune};
+use super::{App, Result, ledger::Ledger, outbox, reports};
+use crate::{
+    domain::{people::LoginFailures, time::Span},
+    store::prune,
+};
 
 pub async fn run(app: &App) -> Result<()> {
     roll_up(app).await?;
+    reports::keeping::catch_up(app).await?;
+    reports::mail_due(app).await?;
     let keep = app.config().retention;
     // A clock that runs ahead for a while must not make anything old enough to go.
     let doubted = app.store.read().await?.agent().await?.downtime.doubted_time(app.clock.now());
     prune_runs(app, Span(keep.runs.0 + doubted.0)).await?;
+    reports::keeping::prune_closed(app, Span(keep.closed.0 + doubted.0)).await?;
     let kinds = [
-        (prune::LETTERS, keep.closed),
+        (prune::CREDENTIALS, Span::ZERO),
+        (prune::LOGIN_FAILURES, LoginFailures::FORGOTTEN_AFTER),
         (prune::ERRORS, keep.closed),
         (prune::OCCURRENCES, keep.closed),
-        (prune::INCIDENTS, keep.closed),
         (prune::ALERTS, keep.closed),
         (prune::KEYS, keep.keys),
         (prune::SILENCES, Span::ZERO),

@@ -9,7 +9,7 @@ use crate::{
         delivery::{self, Attempt, Audience, Dispatch, Pace, Queued, SendOutcome, UNDELIVERED_AFTER},
         time::{Span, Time, earliest},
     },
-    store::Db,
+    store::{Db, scope},
 };
 
 /// How many alerts a message holds, to give in full or to name.
@@ -165,7 +165,8 @@ pub struct DestinationHealth {
 pub async fn health(app: &App, db: &mut Db) -> Result<Vec<DestinationHealth>> {
     let queues = db.queues().await?;
     let mut all = Vec::new();
-    for destination in app.config().routes.destinations.keys() {
+    // Their names would tell a client's viewer of the other clients.
+    for destination in app.config().routes.destinations.keys().filter(|_| !scope::is_confined()) {
         let pace = db.pace(destination).await?;
         let queue = queues.iter().find(|queue| queue.destination == *destination);
         all.push(DestinationHealth {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{App, Error, Result, chores, ledger::Ledger};
+use super::{App, Error, Result, chores, ledger::Ledger, reports};
 use crate::{
     domain::{
         alert::{Alert, AlertKind, Event},
@@ -14,6 +14,7 @@ use crate::{
         time::{Span, Time},
     },
     store::{
+        reports::RunTotals,
         runs::Total,
         subjects::Walk,
         tallies::{Group, Waiting},
@@ -23,7 +24,8 @@ use crate::{
 /// What the digest needs of a subject.
 struct Who {
     name: String,
-    route: String,
+    /// The names of the routes that hear of it.
+    routes: Vec<String>,
     watched_as: Option<Type>,
     incident: Option<String>,
     swallowed: Option<String>,
@@ -34,6 +36,8 @@ struct Who {
 /// Everything that digests say, by subject.
 pub struct Facts {
     subjects: BTreeMap<i64, Who>,
+    /// Today's, yesterday's and those of the day before.
+    runs: Vec<Vec<RunTotals>>,
     waiting: Vec<Waiting>,
     added: Vec<(i64, i64)>,
     patterns: Vec<Group>,
@@ -58,12 +62,23 @@ impl Facts {
         let rest = async { Ok::<_, Error>((subjects(app, yesterday).await?, worse(app, now).await?)) };
         let ((waiting, added, patterns, errors, strangers), (subjects, worse)) = tokio::try_join!(tallies, rest)?;
         let lapsed = lapsed(app, yesterday).await?;
-        Ok(Facts { subjects, waiting, added, patterns, errors, worse, strangers, lapsed })
+        Ok(Facts {
+            runs: recent_runs(app, now).await?,
+            subjects,
+            waiting,
+            added,
+            patterns,
+            errors,
+            worse,
+            strangers,
+            lapsed,
+        })
     }
 
-    /// The digest of one route's subjects, or of all.
+    /// The digest of one route's subjects. With no route, and for the top level, it is of all.
     pub fn digest(&self, route: Option<&str>) -> Digest {
-        let included = |who: &&Who| route.is_none_or(|route| who.route == route);
+        let included =
+            |who: &&Who| route.is_none_or(|route| route.is_empty() || who.routes.iter().any(|own| own == route));
         let name = |id: &i64| self.subjects.get(id).filter(included).map(|who| &who.name);
         let mut digest = Digest::default();
         let letters = &mut digest.dead_letters;
@@ -100,6 +115,14 @@ impl Facts {
         for stranger in self.strangers.iter().filter(|_| route.is_none_or(str::is_empty)) {
             digest.unknown_monitors.add(|| stranger.clone());
         }
+        let counts = [&mut digest.runs.today, &mut digest.runs.yesterday, &mut digest.runs.day_before];
+        for (count, totals) in counts.into_iter().zip(&self.runs) {
+            for own in totals.iter().filter(|own| name(&own.subject_id).is_some()) {
+                count.runs += own.runs;
+                count.failed += own.failed;
+            }
+        }
+        digest.verdict = digest.judge();
         digest
     }
 }
@@ -111,7 +134,7 @@ async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
         for subject in part {
             let open = subject.state.incident.as_ref();
             let who = Who {
-                route: config.routes.of(&subject).name.clone(),
+                routes: config.routes.all_of(&subject).iter().map(|route| route.name.clone()).collect(),
                 watched_as: subject.is_watched().then_some(subject.of_type),
                 incident: open
                     .map(|open| format!("{} since {}", open.trouble.kind, config.zone().show(open.opened_at))),
@@ -129,6 +152,17 @@ async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
         }
     }
     Ok(subjects)
+}
+
+async fn recent_runs(app: &App, now: Time) -> Result<Vec<Vec<RunTotals>>> {
+    reports::keeping::catch_up(app).await?;
+    let mut db = app.store.read().await?;
+    let today = app.config().zone().local(now).date();
+    let mut runs = Vec::new();
+    for day in std::iter::successors(Some(today), |day| day.yesterday().ok()).take(3) {
+        runs.push(db.runs_on(day.into()).await?);
+    }
+    Ok(runs)
 }
 
 async fn lapsed(app: &App, since: Time) -> Result<Vec<(i64, String)>> {
@@ -169,7 +203,10 @@ pub(super) async fn post(ledger: &mut Ledger<'_>, facts: &Facts) -> Result<()> {
     let workflows = ledger.tx.subjects_by_id(&escalated.keys().copied().collect::<Vec<_>>()).await?;
     for route in config.routes.all() {
         ledger.post(route, facts.digest(Some(&route.name)).alert(now, config.zone()));
-        let own: Vec<_> = workflows.iter().filter(|workflow| config.routes.of(workflow).name == route.name).collect();
+        let own: Vec<_> = workflows
+            .iter()
+            .filter(|workflow| config.routes.all_of(workflow).iter().any(|own| own.name == route.name))
+            .collect();
         if !own.is_empty() {
             let count: usize = own.iter().map(|workflow| escalated[&workflow.id]).sum();
             let title = format!("Escalation: {} waiting for over 3 days", text::plural(count, "dead letter"));

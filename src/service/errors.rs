@@ -75,7 +75,7 @@ async fn spoken_for(ledger: &mut Ledger<'_>, slot: Slot, errors: Vec<(i64, i64)>
     let config = ledger.config.clone();
     for (subject_id, error_id) in errors {
         let other = ledger.by_id(subject_id).await?;
-        let same_route = config.routes.of(&ledger[other]).name == config.routes.of(&ledger[slot]).name;
+        let same_route = config.audience_of(&ledger[other]) == config.audience_of(&ledger[slot]);
         if same_route && (ledger.hold_on(other).await?.is_none() || ledger.hold_on(slot).await?.is_some()) {
             return Ok(Some(error_id));
         }

@@ -8,20 +8,20 @@ use crate::domain::alert::Alert;
 use crate::store::page::Window;
 
 /// Stops an open incident's reminders. While a subject is flapping, any of its incidents will do.
-pub async fn acknowledge(app: &App, id: i64) -> Result<()> {
+pub async fn acknowledge(app: &App, id: i64, by: &str) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
     let (slot, is_open) = subject_of(&mut ledger, id).await?;
     if !is_open && !ledger[slot].state.told.status.is_flapping() {
         return Err(already_resolved(id));
     }
     let now = ledger.now;
-    let change = ledger[slot].acknowledge(now);
+    let change = ledger[slot].acknowledge(by, now);
     ledger.note(slot, change);
     ledger.commit().await
 }
 
 /// Closes an incident because what it saw is normal, and learns from it.
-pub async fn accept(app: &App, id: i64) -> Result<()> {
+pub async fn accept(app: &App, id: i64, by: &str) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
     let (slot, is_open) = subject_of(&mut ledger, id).await?;
     if !is_open {
@@ -32,6 +32,7 @@ pub async fn accept(app: &App, id: i64) -> Result<()> {
         let why = "does not come from a comparison with what is usual, so it cannot be accepted as normal";
         return Err(Error::Conflict(format!("incident {id} {why}; ack stops its reminders")));
     }
+    ledger.tx.set_accepted_by(id, by).await?;
     let last_run = ledger.tx.runs(&subject, &Default::default(), &Window::first(1)).await?.items.pop();
     learning::accept(&mut ledger, slot).await?;
     let now = ledger.now;

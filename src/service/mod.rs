@@ -20,11 +20,13 @@ mod n8n;
 pub mod names;
 pub mod outage;
 mod outbox;
+pub mod people;
 pub mod pings;
 pub mod presence;
 mod recovery;
 mod repair;
 pub mod replay;
+pub mod reports;
 mod restore;
 pub mod silences;
 
@@ -98,6 +100,7 @@ pub struct App {
     /// Jobs record one at a time, so that a thousand that end together are not all ahead of a ping or an alive mark.
     job_turn: tokio::sync::Mutex<()>,
     lanes: Lanes,
+    logins: people::login::Queues,
 }
 
 /// Tells a worker that there is something for it, sooner than it would look.
@@ -121,6 +124,7 @@ impl App {
             presence: Presence::new(),
             job_turn: tokio::sync::Mutex::new(()),
             lanes: Lanes::default(),
+            logins: Default::default(),
         })
     }
 

@@ -120,6 +120,9 @@ pub async fn delete(app: &App, slug: &str) -> Result<()> {
 
 /// All that the dashboard has set, as tables for the file, by slug.
 pub async fn export(app: &App) -> Result<String> {
+    if crate::store::scope::is_confined() {
+        return Ok(String::new());
+    }
     let config = app.config();
     let mut db = app.store.read().await?;
     let mut walk = Walk::default();

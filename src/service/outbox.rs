@@ -1,6 +1,6 @@
 //! Giving each alert a copy for every destination that should have it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{App, Result, ledger::Ledger};
 use crate::{
@@ -19,6 +19,11 @@ pub(super) const PART: usize = 2000;
 
 fn route_named<'a>(name: &str, config: &'a Config) -> &'a Route {
     config.routes.named(name).unwrap_or(config.routes.top())
+}
+
+/// Whether the top level gets this route's undelivered alerts. Where a route continues, the next has them already.
+fn passes_to_top(route: &str, config: &Config) -> bool {
+    !route.is_empty() && !route_named(route, config).continues
 }
 
 /// The copies that a route wants of another route's alert. The log takes anything, and nobody would have the alert.
@@ -46,12 +51,15 @@ pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored
 /// Gives a recovery to the other routes that heard of its trouble: the subject's earlier route, or the top level.
 async fn send_recoveries_after_their_trouble(tx: &mut Tx, config: &Config, alerts: &[Stored]) -> Result<()> {
     let recoveries = alerts.iter().filter(|alert| alert.document.event == Event::Resolved);
+    let has_own: HashSet<_> =
+        recoveries.clone().map(|alert| (alert.document.incident_id, alert.route.as_str())).collect();
     let recoveries: HashMap<_, _> = recoveries.filter_map(|alert| Some((alert.document.incident_id?, alert))).collect();
     let mut others = HashMap::<i64, Vec<&Route>>::new();
     for (incident_id, route, undelivered) in tx.routes_told(&Vec::from_iter(recoveries.keys().copied())).await? {
         let recovery = recoveries[&incident_id];
-        let told = config.routes.named(&route).into_iter().chain(undelivered.then(|| config.routes.top()));
-        for route in told.filter(|route| route.name != recovery.route) {
+        let went_to_top = undelivered && passes_to_top(&route, config);
+        let told = config.routes.named(&route).into_iter().chain(went_to_top.then(|| config.routes.top()));
+        for route in told.filter(|route| !has_own.contains(&(Some(incident_id), route.name.as_str()))) {
             others.entry(recovery.id).or_default().push(route);
         }
     }
@@ -80,11 +88,14 @@ pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<(
     for ids in ids.chunks(PART) {
         let subject_ids: Vec<_> = tx.dispatches(ids).await?.iter().filter_map(|alert| alert.subject_id).collect();
         let subjects = tx.subjects_by_id(&subject_ids).await?;
-        let routes: HashMap<_, _> = subjects.iter().map(|subject| (subject.id, config.routes.of(subject))).collect();
+        let routes: HashMap<_, _> =
+            subjects.iter().map(|subject| (subject.id, config.routes.all_of(subject))).collect();
         let exists = |destination: &str| config.routes.destinations.contains_key(destination);
         tx.change_dispatches(ids, |alerts| {
             for alert in alerts {
-                let of_subject = alert.subject_id.and_then(|id| routes.get(&id).copied());
+                // It stays on its route while that is one of its subject's, and else goes to the last of those.
+                let all = alert.subject_id.and_then(|id| routes.get(&id)).map_or(&[][..], Vec::as_slice);
+                let of_subject = all.iter().find(|route| route.name == alert.route).or(all.last()).copied();
                 let route = of_subject.unwrap_or(route_named(&alert.route, config));
                 alert.take_back_from_log(now);
                 alert.reroute(&route.name, route.copies(alert.urgent), exists, now);
@@ -121,7 +132,7 @@ pub(super) async fn mark_undelivered(app: &App) -> Result<()> {
     let marked = ledger.tx.change_dispatches(&ids, |alerts| {
         for alert in alerts {
             alert.undelivered = true;
-            if !alert.route.is_empty() {
+            if passes_to_top(&alert.route, &config) {
                 alert.add_copies(extra_copies(config.routes.top(), alert.urgent), now);
             }
         }

@@ -18,6 +18,7 @@ use crate::{
         time::Span,
     },
     outbound::{self, Fault},
+    store::scope,
 };
 
 /// Who wants a letter replayed.
@@ -42,7 +43,7 @@ impl Asker {
 /// Replays a letter for a person. It goes on to the end even if they stop waiting.
 pub async fn by_hand(app: &Arc<App>, id: i64, from: Option<ReplayFrom>) -> Result<Attempt> {
     let app = app.clone();
-    let replay = tokio::spawn(async move { replay(&app, id, Asker::Person(from)).await });
+    let replay = tokio::spawn(scope::carried(async move { replay(&app, id, Asker::Person(from)).await }));
     replay.await.map_err(|_| Error::Unavailable("flowwatch is stopping".into()))?
 }
 

@@ -9,7 +9,7 @@ use crate::{
         telling::hold::Silence,
         time::Span,
     },
-    store::{Counter, glance::Label},
+    store::{Counter, glance::Label, scope},
 };
 
 /// The same silence asked for again this soon is a double click, or a request that was repeated.
@@ -72,7 +72,8 @@ pub async fn add(app: &App, request: Request) -> Result<Started> {
         return Ok(Started { silence, covers, unmatched });
     }
     let id = ledger.tx.next_id(Counter::Silence).await?;
-    let silence = Silence { id, patterns, reason, created_at: now, ends_at: now + request.length };
+    let silence =
+        Silence { id, patterns, reason, created_at: now, ends_at: now + request.length, actor: scope::actor() };
     ledger.tx.add_silence(&silence).await?;
     ledger.commit().await?;
     Ok(Started { silence, covers, unmatched })

@@ -121,8 +121,9 @@ impl Tx {
 
     /// Lists a subject's latest alert about an error under the incident that it turned out to speak for.
     pub async fn link_error_alert(&mut self, subject_id: i64, incident_id: i64) -> Result<()> {
-        let sql = "UPDATE alert SET incident_id = $2
-            WHERE incident_id IS NULL AND id = (SELECT max(id) FROM alert WHERE subject_id = $1 AND kind = 'error')";
+        // It has a row for each of the subject's routes.
+        let sql = "UPDATE alert SET incident_id = $2 WHERE incident_id IS NULL AND subject_id = $1 AND document = (
+            SELECT document FROM alert WHERE subject_id = $1 AND kind = 'error' ORDER BY id DESC LIMIT 1)";
         self.execute(sql, args![subject_id, incident_id]).await.map(drop)
     }
 }

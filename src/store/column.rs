@@ -17,6 +17,8 @@ use crate::domain::{
     layers::{Defaults, Layers},
     letter,
     name::Patterns,
+    people::{CredentialKind, UserRole},
+    report::{DayNumber, Month},
     rules::Rules,
     run::Outcome,
     subject::{self, Origin, State},
@@ -129,10 +131,12 @@ macro_rules! json_columns {
 
 writes!(Flag, |flag| Arg::Flag(Some(*flag)), bool);
 writes!(Int, |number| Arg::Int(Some(*number)), i64);
-writes!(Int, |time| Arg::Int(Some(time.0)), Time, Span);
-reads!(i64, |ms| Self(ms), Time, Span);
+writes!(Int, |time| Arg::Int(Some(time.0)), Time, Span, DayNumber, Month);
+reads!(i64, |ms| Self(ms), Time, Span, DayNumber, Month);
 writes!(Text, |text| Arg::text(text), str, String);
 words_columns!(
+    CredentialKind,
+    UserRole,
     AlertKind,
     Class,
     Event,
@@ -146,4 +150,6 @@ words_columns!(
     letter::Status,
     subject::Type
 );
-json_columns!(Alert, Defaults, Layers, Downtime, Pace, Patterns, Rules, State, Counts, Memory, letter::Execution);
+json_columns!(Defaults, Layers, Downtime, Pace, Patterns, Rules, Counts, Memory, letter::Execution);
+writes!(Text, |value| Arg::json(value), Alert, State);
+reads!(String, |json| super::scope::redacted(serde_json::from_str(&json)?), Alert, State);

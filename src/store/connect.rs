@@ -62,12 +62,13 @@ impl Store {
         matches!(self.engine, Engine::Sqlite(_))
     }
 
+    /// Within a request, it shows only what the request's principal may see.
     pub async fn read(&self) -> Result<Db> {
         let session = match &self.engine {
             Engine::Sqlite(file) => Session::Sqlite(in_time(current(file).readers.acquire()).await?),
             Engine::Postgres { readers, .. } => Session::Postgres(in_time(readers.acquire()).await?),
         };
-        Ok(Db::new(session, self.faults.clone()))
+        Db::new(session, self.faults.clone()).for_principal().await
     }
 
     /// Waits for this writer's turn. Dropping the transaction rolls it back.

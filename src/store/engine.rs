@@ -12,7 +12,7 @@ use sqlx::{
     postgres::PgRow, sqlite::SqliteRow,
 };
 
-use super::{Error, Result, column::Arg, faults::Faults, sqlite::SqliteFile};
+use super::{Error, Result, column::Arg, faults::Faults, scope::View, sqlite::SqliteFile};
 
 /// The longest wait for a turn or a statement, so that a caller hears within five seconds.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -33,6 +33,8 @@ pub(super) enum Session {
 /// A connection to read from.
 pub struct Db {
     session: Session,
+    /// Set where a request's principal may not see everything.
+    pub(super) view: Option<View>,
     faults: Arc<Faults>,
     /// In a transaction, how much text its statements have been given.
     written: Option<usize>,
@@ -75,7 +77,7 @@ macro_rules! bound {
 impl Db {
     pub(super) fn new(session: Session, faults: Arc<Faults>) -> Db {
         let written = matches!(session, Session::SqliteTx(..) | Session::PostgresTx(_)).then_some(0);
-        Db { session, faults, written }
+        Db { session, view: None, faults, written }
     }
 
     pub(super) fn is_sqlite(&self) -> bool {
@@ -108,6 +110,8 @@ impl Db {
     fn fetch<'a>(&'a mut self, sql: &'a str, args: Vec<Arg<'a>>) -> BoxFuture<'a, Result<Rows>> {
         self.count_bytes(&args);
         Box::pin(async move {
+            let scoped = self.view.as_ref().map(|view| view.apply(sql));
+            let sql = scoped.as_deref().unwrap_or(sql);
             let rows = match self.connection() {
                 Connection::Sqlite(db) => in_time(bound!(sql, args).fetch_all(db)).await.map(Rows::Sqlite),
                 Connection::Postgres(db) => in_time(bound!(sql, args).fetch_all(db)).await.map(Rows::Postgres),
@@ -189,6 +193,7 @@ words! {
     pub enum Counter {
         Alert = "alert",
         Claim = "claim",
+        Credential = "credential",
         Error = "error",
         Incident = "incident",
         Letter = "letter",
@@ -197,6 +202,8 @@ words! {
         Run = "run",
         /// The last run that the daily figures include.
         RolledUp = "rolled_up",
+        /// The last run that the reports' figures include.
+        Reported = "reported",
         Silence = "silence",
         Subject = "subject",
     }
@@ -275,7 +282,7 @@ impl Tx {
         let counters = std::mem::take(&mut self.counters);
         let counters: Vec<_> = counters.into_iter().map(|(counter, last)| (counter.as_str(), last)).collect();
         self.save("counter", "name", "last", counters.iter().map(|(name, last)| args![*name, *last]).collect()).await?;
-        let Db { session, faults, written } = self.db;
+        let Db { session, faults, written, .. } = self.db;
         let outcome = match session {
             Session::SqliteTx(transaction, file) => {
                 in_time(transaction.commit()).await.and_then(|()| file.check_in_place())

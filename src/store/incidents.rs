@@ -35,6 +35,9 @@ pub struct Listed {
     pub log: String,
     pub opened_at: Time,
     pub acknowledged_at: Option<Time>,
+    pub acknowledged_by: Option<String>,
+    /// Who closed it as normal.
+    pub accepted_by: Option<String>,
     pub resolved_at: Option<Time>,
 }
 
@@ -75,13 +78,19 @@ impl Db {
 }
 
 impl Tx {
+    pub async fn set_accepted_by(&mut self, id: i64, by: &str) -> Result<()> {
+        self.execute("UPDATE incident SET accepted_by = $2 WHERE id = $1", args![id, by]).await.map(drop)
+    }
+
     pub async fn save_incidents(&mut self, changes: &[&IncidentChange]) -> Result<()> {
         let details: Vec<_> = changes.iter().map(|change| (change.incident.detail(), change.incident.log())).collect();
         let rows = changes.iter().zip(&details).map(|(change, (detail, log))| {
-            let Incident { id, trouble, opened_at, acknowledged_at, .. } = &change.incident;
-            args![*id, change.subject_id, trouble.kind, *detail, *log, *opened_at, *acknowledged_at, change.resolved_at]
+            let Incident { id, trouble, opened_at, acknowledged_at, acknowledged_by, .. } = &change.incident;
+            let mut row = args![*id, change.subject_id, trouble.kind, *detail, *log, *opened_at];
+            row.extend(args![*acknowledged_at, *acknowledged_by, change.resolved_at]);
+            row
         });
-        let columns = "subject_id, kind, detail, log, opened_at, acknowledged_at, resolved_at";
+        let columns = "subject_id, kind, detail, log, opened_at, acknowledged_at, acknowledged_by, resolved_at";
         self.save("incident", "id", columns, rows.collect()).await
     }
 }

@@ -255,8 +255,10 @@ impl Tx {
         for _ in entries {
             ids.push(self.next_id(Counter::LetterEvent).await?);
         }
-        let rows = ids.iter().zip(entries).map(|(id, e)| args![*id, e.letter_id, e.at, e.event, e.detail, e.payload]);
-        self.insert("letter_event", "id, letter_id, at, event, detail, payload", rows.collect()).await
+        let actor = super::scope::actor();
+        let rows =
+            ids.iter().zip(entries).map(|(id, e)| args![*id, e.letter_id, e.at, e.event, e.detail, e.payload, actor]);
+        self.insert("letter_event", "id, letter_id, at, event, detail, payload, actor", rows.collect()).await
     }
 
     /// Of several "filed again" in a row, keeps the first, the last and those that hold a payload.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use futures_util::future::BoxFuture;
 
-use super::{Db, Error, Result, Store, Tx, names};
+use super::{Db, Error, Result, Store, Tx, names, reports};
 
 /// One part of a migration.
 enum Step {
@@ -29,6 +29,10 @@ const MIGRATIONS: &[&[Step]] = &[
         Step::Rust(|tx| Box::pin(super::errors::regroup(tx))),
     ],
     &[Step::Sql(include_str!("../../migrations/0008_layers.sql")), Step::Rust(|tx| Box::pin(fill_ping_layers(tx)))],
+    &[
+        Step::Sql(include_str!("../../migrations/0009_people.sql")),
+        Step::Rust(|tx| Box::pin(reports::date_the_old_days(tx))),
+    ],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {

@@ -37,28 +37,37 @@ pub const INCIDENTS: Finished = finished("incident", "id", "resolved_at <= $1");
 pub const OCCURRENCES: Finished = finished("occurrence", "id", "at <= $1");
 pub const KEYS: Finished = finished("idempotency_key", "scope, key", "lease_until IS NULL AND changed_at <= $1");
 pub const SILENCES: Finished = finished("silence", "id", "ends_at <= $1");
+pub const CREDENTIALS: Finished = finished("credential", "id", "ends_at <= $1");
+pub const LOGIN_FAILURES: Finished = finished("login_failure", "counter", "failed_at <= $1");
 pub const STRANGERS: Finished = finished("stranger", "slug", "seen_at <= $1");
 
 impl Tx {
     /// Deletes one batch of what was finished by `cutoff`. Says whether more may be left.
     pub async fn prune(&mut self, what: Finished, cutoff: Time) -> Result<bool> {
         let Finished { table, key, condition, dependants } = what;
-        let delete =
-            format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH})");
+        let select = format!("SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH}");
         if dependants.is_empty() {
+            let delete = format!("DELETE FROM {table} WHERE ({key}) IN ({select})");
             return Ok(self.execute(&delete, args![cutoff]).await? == BATCH as u64);
         }
-        let ids: Vec<i64> = self.values(&format!("{delete} RETURNING id"), args![cutoff]).await?;
-        for (dependant, column) in dependants {
-            let sql = format!("DELETE FROM {dependant} WHERE {column} IN (SELECT id FROM batch(id))");
+        let ids: Vec<i64> = self.values(&select, args![cutoff]).await?;
+        self.delete(what, &ids).await?;
+        Ok(ids.len() == BATCH)
+    }
+
+    /// Deletes the rows with these ids, and those that hang on them.
+    pub async fn delete(&mut self, what: Finished, ids: &[i64]) -> Result<()> {
+        for (table, column) in what.dependants.iter().chain([&(what.table, what.key)]) {
+            let sql = format!("DELETE FROM {table} WHERE {column} IN (SELECT id FROM batch(id))");
             self.execute_over(&sql, args![], ids.iter().map(|id| args![*id]).collect()).await?;
         }
-        Ok(ids.len() == BATCH)
+        Ok(())
     }
 
     /// The oldest runs after the id `after` that the daily figures include: their ids, monitors and ends.
     pub async fn oldest_runs(&mut self, after: i64) -> Result<Vec<(i64, i64, Time)>> {
-        let rolled_up = *self.counter(Counter::RolledUp).await?;
+        let reported = *self.counter(Counter::Reported).await?;
+        let rolled_up = reported.min(*self.counter(Counter::RolledUp).await?);
         let sql = "SELECT id, subject_id, ended_at FROM run WHERE id > $1 AND id <= $2 ORDER BY id LIMIT 2000";
         self.all(sql, args![after, rolled_up]).await
     }

@@ -152,7 +152,7 @@ impl Tx {
     /// monitor of that name would take its own runs for repeats.
     pub async fn forget_history(&mut self, subject_id: i64) -> Result<()> {
         self.execute("UPDATE run SET rid = NULL WHERE subject_id = $1 AND rid IS NOT NULL", args![subject_id]).await?;
-        for table in ["run_log", "daily", "learned"] {
+        for table in ["run_log", "report_day", "late_spell", "daily", "learned"] {
             self.execute(&format!("DELETE FROM {table} WHERE subject_id = $1"), args![subject_id]).await?;
         }
         Ok(())

@@ -19,6 +19,7 @@ use crate::{
         layers::{Defaults, Layers},
         letter,
         name::Patterns,
+        people::UserRole,
         rules::Rules,
         run::Outcome,
         subject::{self, Origin, State},
@@ -97,6 +98,9 @@ fn columns(now: Time) -> Vec<Column> {
         document::<letter::Execution>("letter", "id", "execution", json!(letter::Execution::unreadable())),
         // It must match nothing, since a silence that covers too much hides trouble.
         document::<Patterns>("silence", "id", "patterns", json!(["tag:(unreadable)"])),
+        document::<Patterns>("client", "slug", "patterns", json!(["tag:(unreadable)"])),
+        members::<Rules>("late_spell", "incident_id || ' ' || began_at", "rules"),
+        word!(UserRole, "person", "slug", "role", "viewer"),
         word!(subject::Type, "subject", "id", "type", "monitor"),
         word!(Origin, "subject", "id", "origin", "implied"),
         word!(Kind, "incident", "id", "kind", "failed"),

@@ -6,13 +6,14 @@ use crate::domain::{telling::hold::Silence, time::Time};
 impl Db {
     /// Those that are in force, newest first.
     pub async fn silences(&mut self, now: Time) -> Result<Vec<Silence>> {
-        self.all("SELECT * FROM silence WHERE ends_at > $1 ORDER BY id DESC", args![now]).await
+        let silences = self.all("SELECT * FROM silence WHERE ends_at > $1 ORDER BY id DESC", args![now]).await?;
+        self.visible_silences(silences).await
     }
 }
 
 impl Tx {
     pub async fn add_silence(&mut self, silence: &Silence) -> Result<()> {
-        save!(self, "silence", [silence].into_iter(), [id], [patterns, reason, created_at, ends_at]).await
+        save!(self, "silence", [silence].into_iter(), [id], [patterns, reason, created_at, ends_at, actor]).await
     }
 
     /// Says whether there was one.

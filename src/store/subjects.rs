@@ -104,7 +104,8 @@ impl Tx {
             "type, slug, name, origin, rules, layers, state, status, wake_at, held",
             rows.collect(),
         )
-        .await
+        .await?;
+        self.assign_clients(subjects).await
     }
 
     /// Saves only their states, which touches no index.

@@ -1,5 +1,6 @@
 //! Email, as plain text and HTML. Each mailbox is its own destination, so one that is refused stops no other.
 
+mod report;
 mod smtp;
 
 use lettre::message::{
@@ -54,14 +55,18 @@ impl Mailbox {
         // A retry repeats the id, so that mail programs can drop the duplicate.
         let alerts: Vec<_> = message.alerts.iter().map(|(id, alert)| (id, alert.at)).collect();
         let id = fingerprint::digest(format!("{alerts:?} {} {}", message.total, self.to));
-        lettre::Message::builder()
+        let mail = lettre::Message::builder()
             .from(self.from.clone())
             .to(self.to.clone())
-            .subject(format!("[flowwatch] {}", text::cut(&subject, 200)))
             .date(std::time::UNIX_EPOCH + (now - Time(0)).duration())
             .message_id(Some(format!("<{id}@{}>", self.from.email.domain())))
-            .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()))
-            .multipart(MultiPart::alternative_plain_html(plain, page(message, why.as_deref()).into_string()))
+            .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()));
+        match message.single().and_then(|alert| alert.report.as_deref()) {
+            Some(report) => mail.subject(text::one_line(&report.title())).multipart(report::body(report)?),
+            None => mail
+                .subject(format!("[flowwatch] {}", text::cut(&subject, 200)))
+                .multipart(MultiPart::alternative_plain_html(plain, page(message, why.as_deref()).into_string())),
+        }
     }
 }
 

@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
         say!("Once Fulfilment has recovered, open its error and press Retry all to ship the orders that it lost.");
         say!("Ctrl-C ends the demo and deletes its data.\n");
         let environment = [("FLOWWATCH_URL".into(), url), ("FLOWWATCH_TOKEN".into(), token.reveal().into())].into();
-        let agent = Agent::find(&Context { place: Place { file: None, environment }, json: false })?;
+        let agent = Agent::find(&Context { place: Place { file: None, environment }, json: false, client: None })?;
         Jobs { agent, feed, n8n }.run().await
     };
     // To the agent this signal means "reload", but a demo should end with its terminal.

@@ -185,6 +185,13 @@ fn show(context: &Context, reply: &str) -> Result<()> {
     output::members(&names.iter().map(|name| (*name, member(letter, name))).collect(), &names)?;
     say!("");
     let history = letter.get("history").and_then(Json::entries).unwrap_or_default().0;
-    let row = |entry| [when(&member(entry, "at")), cell(&member(entry, "event")), cell(&member(entry, "detail"))];
-    Ok(output::table(["WHEN", "EVENT", "DETAIL"], history.into_iter().map(row))?)
+    let row = |entry| {
+        [
+            when(&member(entry, "at")),
+            cell(&member(entry, "event")),
+            cell(&member(entry, "by")),
+            cell(&member(entry, "detail")),
+        ]
+    };
+    Ok(output::table(["WHEN", "EVENT", "BY", "DETAIL"], history.into_iter().map(row))?)
 }

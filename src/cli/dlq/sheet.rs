@@ -1,6 +1,6 @@
 //! Dead letters as CSV, the way Notion and spreadsheets save it.
 
-use std::borrow::Cow;
+use crate::domain::spreadsheet::{needs_guard, record};
 
 use csv::StringRecord;
 use serde_json::json;
@@ -53,29 +53,14 @@ const STATUSES: [(&str, &str); 4] = [
     ("abandoned", "abandoned ignored discarded dropped skipped cancelled canceled wontfix"),
 ];
 
-/// Whether a spreadsheet would run the cell, or take an apostrophe off one that it would run.
-fn needs_guard(cell: &str) -> bool {
-    let cell = cell.trim_start_matches('\'');
-    cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-}
-
-fn record<'a>(cells: impl IntoIterator<Item = Cow<'a, str>>) -> anyhow::Result<Vec<u8>> {
-    // Quoting every cell keeps it whole in a spreadsheet that splits at semicolons too.
-    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
-    writer.write_record(
-        cells.into_iter().map(|cell| if needs_guard(&cell) { format!("'{cell}") } else { cell.into() }),
-    )?;
-    Ok(writer.into_inner()?)
-}
-
 pub fn heading() -> anyhow::Result<Vec<u8>> {
-    record(COLUMNS.map(|(heading, _)| heading.into()))
+    Ok(record(COLUMNS.map(|(heading, _)| heading))?)
 }
 
 pub fn row(letter: Json) -> anyhow::Result<Vec<u8>> {
     let cells = COLUMNS.iter().zip(letter.members(COLUMNS.map(|(_, member)| member)));
     let cell = |name: &str, value| if name.ends_with("payload") { Json::raw(value).into() } else { Json::text(value) };
-    record(cells.map(|((_, name), value)| value.map(|value| cell(name, value)).unwrap_or_default()))
+    Ok(record(cells.map(|((_, name), value)| value.map(|value| cell(name, value)).unwrap_or_default()))?)
 }
 
 fn letters_of(text: &str) -> String {

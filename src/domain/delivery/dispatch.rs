@@ -160,6 +160,10 @@ impl Dispatch {
     /// Takes note that `destination` has accepted a `later` alert. Whoever has had that one, or will never get it, must
     /// not get this one afterwards: it would be the last word, and no longer true.
     pub(super) fn overtaken_by(&mut self, later: &Dispatch, destination: &str, now: Time) {
+        // An alert that only other people get makes nothing untrue for those of this route.
+        if self.route != later.route && !self.copies.iter().any(|copy| copy.destination == destination) {
+            return;
+        }
         let both_are_errors = self.kind == AlertKind::Error && later.kind == AlertKind::Error;
         if !self.kind.is_about_status() || !later.kind.is_about_status() || both_are_errors {
             return;

@@ -68,6 +68,9 @@ pub struct Sampled {
     /// The last run that was read, and the most items that a node had in it.
     pub last_read: Option<u64>,
     pub last_items: Option<i64>,
+    /// The AI tokens of the runs that were just read, for the monthly report. Each stands for those unread before it.
+    #[serde(skip)]
+    pub spent: Vec<(Time, i64)>,
 }
 
 impl Sampled {
@@ -141,6 +144,7 @@ impl Sampled {
             self.from_history = self.from_history.saturating_sub(1);
             let Some(outline) = outline else { continue };
             self.nodes.take(outline, skipped, Circumstances { at: run.at, calendar, learns, is_sample });
+            self.spent.push((run.at, outline.tokens.saturating_mul(skipped + 1)));
             self.last_read = Some(run.id);
             self.last_items = outline.items();
             if self.nodes.needs_relearning() {

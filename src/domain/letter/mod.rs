@@ -106,6 +106,8 @@ pub struct Entry {
     pub event: String,
     pub detail: String,
     pub payload: Option<String>,
+    /// Who did it. The store fills this in from the request's principal.
+    pub actor: Option<String>,
 }
 
 impl Entry {
@@ -254,7 +256,7 @@ impl Letter {
     }
 
     pub fn entry(&self, event: &str, detail: impl Into<String>, at: Time) -> Entry {
-        Entry { letter_id: self.id, at, event: event.into(), detail: detail.into(), payload: None }
+        Entry { letter_id: self.id, at, event: event.into(), detail: detail.into(), payload: None, actor: None }
     }
 
     /// How alerts and pages name it. An item's id may be an address with a token in it.

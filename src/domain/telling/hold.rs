@@ -17,6 +17,10 @@ pub struct Silence {
     pub reason: String,
     pub created_at: Time,
     pub ends_at: Time,
+    /// Who started it.
+    #[sqlx(rename = "actor")]
+    #[serde(rename = "by")]
+    pub actor: Option<String>,
 }
 
 /// A silence that recurs.

@@ -7,6 +7,7 @@ use super::{
 use crate::domain::{
     alert::{Alert, Event},
     incident::{Incident, Kind},
+    redaction,
     subject::Subject,
     text,
     time::Zone,
@@ -65,6 +66,6 @@ fn with_trouble(alert: Alert, incident: &Incident, zone: &Zone) -> Alert {
         .field("Since", zone.show(incident.opened_at))
         .section("", &trouble.notes)
         .section("", incident.earlier_causes())
-        .section("End of the log", &log[log.len().saturating_sub(LOG_LINES)..])
+        .section(redaction::LOG_HEADING, &log[log.len().saturating_sub(LOG_LINES)..])
         .link("View Execution", trouble.execution_url.as_deref())
 }

@@ -23,6 +23,7 @@ use crate::{
         alerts::{self, Status},
         incidents::{self, Listed},
         page::Page,
+        scope,
     },
 };
 
@@ -34,12 +35,12 @@ pub async fn incidents(
 }
 
 pub async fn acknowledge(State(app): Agent, Named(id): Named<i64>) -> Result<Json<Option<Listed>>> {
-    service::incidents::acknowledge(&app, id).await?;
+    service::incidents::acknowledge(&app, id, &scope::actor().unwrap_or_default()).await?;
     Ok(Json(app.store.read().await?.incident(id).await?))
 }
 
 pub async fn accept(State(app): Agent, Named(id): Named<i64>) -> Result<Json<Option<Listed>>> {
-    service::incidents::accept(&app, id).await?;
+    service::incidents::accept(&app, id, &scope::actor().unwrap_or_default()).await?;
     Ok(Json(app.store.read().await?.incident(id).await?))
 }
 

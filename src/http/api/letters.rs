@@ -101,6 +101,7 @@ pub struct Whole {
 struct Entry {
     at: Time,
     event: String,
+    by: Option<String>,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Raw,
@@ -141,6 +142,7 @@ pub async fn show(State(app): Agent, Named(id): Named<i64>) -> Result<Json<Whole
     let history = history.map(|entry| Entry {
         at: entry.at,
         event: entry.event,
+        by: entry.actor,
         detail: entry.detail,
         payload: raw(entry.payload),
     });

@@ -5,6 +5,8 @@ mod alerts;
 mod errors;
 mod keys;
 mod letters;
+mod people;
+pub(super) mod reports;
 pub(super) mod request;
 pub mod subjects;
 pub mod tuning;
@@ -51,6 +53,8 @@ pub fn router(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/dead-letters/export", get(letters::export))
         .route("/dead-letters/{id}", get(letters::show).patch(letters::change))
         .route("/dead-letters/{id}/replay", post(letters::replay))
+        .route("/reports/{month}", get(reports::show))
+        .merge(people::router())
         .route_layer(from_fn_with_state(app.clone(), auth::admin))
         .merge(ingest)
 }

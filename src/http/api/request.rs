@@ -41,6 +41,8 @@ impl<S: Send + Sync, F: DeserializeOwned, K: FromStr> FromRequestParts<S> for Li
         for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
             match name.as_ref() {
                 _ if value.is_empty() => {}
+                // Authentication has narrowed the whole request to it.
+                "client" => {}
                 "limit" => {
                     let limit = value.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
                     window.limit =

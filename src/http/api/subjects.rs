@@ -19,6 +19,7 @@ use crate::{
     store::{
         page::Page,
         runs::{self, Day},
+        scope,
         subjects::Filter,
     },
 };
@@ -122,6 +123,8 @@ pub struct Whole {
 pub(super) async fn monitor(State(app): Agent, Named(name): Named<Name>) -> Result<Json<Whole>> {
     let monitor = watched(&app, Type::Monitor, &name).await?;
     let settings = monitor.merge_layers(&app.store.read().await?.applied_defaults().await?).settings;
+    // They may name other clients' monitors.
+    let settings = if scope::is_confined() { Settings::new() } else { settings };
     Ok(Json(Whole { monitor: monitor.into(), settings }))
 }
 

@@ -25,8 +25,7 @@ pub async fn list(visit: Visit, Filtered(filter, window): Filtered<Filter>) -> R
     let health = service::delivery::health(&visit.app, &mut db).await?;
     let content = html! {
         div.title { h1 { "Alerts" } }
-        (heading("Channels", None))
-        (channels::rows(&visit, &health))
+        @if !health.is_empty() { (heading("Channels", None)) (channels::rows(&visit, &health)) }
         div.title { h2 { "What was told" } (visit.tabs(Status::ALL.iter().map(|status| (status.as_str(), None)))) }
         (visit.filters::<Filter>().search("Name or title").choice("event", Event::ALL))
         @if page.items.is_empty() { (nothing("No alerts here.")) } @else { (rows(&visit, &page.items)) }

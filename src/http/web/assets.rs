@@ -10,8 +10,12 @@ use crate::{
     service::Error,
 };
 
-const STYLE: &str =
-    concat!(include_str!("assets/frame.css"), include_str!("assets/parts.css"), include_str!("assets/usual.css"));
+const STYLE: &str = concat!(
+    include_str!("assets/frame.css"),
+    include_str!("assets/parts.css"),
+    include_str!("assets/people.css"),
+    include_str!("assets/usual.css")
+);
 const ASSETS: [(&str, &str, &str); 3] = [
     ("style.css", "text/css; charset=utf-8", STYLE),
     ("script.js", "text/javascript; charset=utf-8", include_str!("assets/script.js")),

@@ -19,6 +19,7 @@ use crate::{
         self, Error,
         bulk::{Bulk, Queued, RATE},
     },
+    store::scope,
 };
 
 /// Where the lines go in the page. Users' text cannot hold it, since that is escaped.
@@ -43,7 +44,7 @@ pub async fn replay(visit: Visit, ids: Vec<i64>) -> Result<Response> {
     let bulk = Bulk::new(Queued::oldest_first(letters), RATE);
     let page = visit.framed(&mut db, &title, None, content).await?;
     let (send, lines) = mpsc::channel(1);
-    tokio::spawn(async move {
+    tokio::spawn(scope::carried(async move {
         let (top, bottom) = page.split_once(LINES).unwrap_or_default();
         send.send(PreEscaped(top.into())).await.ok();
         let end = run(&visit, bulk, &send).await;
@@ -58,7 +59,7 @@ pub async fn replay(visit: Visit, ids: Vec<i64>) -> Result<Response> {
             (PreEscaped(bottom))
         };
         send.send(end).await.ok();
-    });
+    }));
     let body = stream::unfold(lines, async |mut lines| {
         let line = timeout(KEEP_ALIVE, lines.recv()).await.unwrap_or_else(|_| Some(html! { "\n" }))?;
         Some((Ok::<_, Infallible>(line.into_string()), lines))

@@ -165,10 +165,12 @@ impl Render for Filters<'_> {
     fn render(&self) -> Markup {
         let visit = self.visit;
         let status = visit.parameter("status");
-        let cleared = address(&visit.path, [("status", status.as_str())]);
+        let client = visit.parameter("client");
+        let cleared = address(&visit.path, [("status", status.as_str()), ("client", client.as_str())]);
         html! {
             form.row.filters role="search" action=(cleared) {
                 input type="hidden" name="status" value=(status);
+                @if !client.is_empty() { input type="hidden" name="client" value=(client); }
                 @for field in &self.fields { (field) }
                 button { "Filter" }
                 @for name in self.others() {

@@ -31,7 +31,7 @@ impl Visit {
                     link rel="stylesheet" href=(assets::address("style.css"));
                     script src=(assets::address("script.js")) defer {}
                 }
-                body { (body) }
+                body.read-only[self.principal.is_some() && self.is_viewer()] { (body) }
             }
         }
     }
@@ -69,6 +69,7 @@ impl Visit {
             ("dead-letters?status=waiting", "Dead letters", open.letters),
             ("alerts", "Alerts", 0),
             ("silences", "Silences", 0),
+            ("reports", "Reports", 0),
         ];
         let here = self.path.split('/').next();
         let current = sections.iter().position(|(page, ..)| page.split('?').next() == here).unwrap_or(0);
@@ -78,18 +79,22 @@ impl Visit {
                 (brand())
                 nav #sections aria-label="Sections" {
                     @for (index, (page, name, count)) in sections.into_iter().enumerate() {
-                        a href=(page) aria-current=[(index == current).then_some("page")] {
+                        a href=(self.keeping_client(page)) aria-current=[(index == current).then_some("page")] {
                             (name)
                             @if count >= MANY { " " span.count { (MANY - 1) "+" } }
                             @else if count > 0 { " " span.count { (count) } }
                         }
                     }
                 }
-                form method="post" action="logout" { button.plain { "Log out" } }
+                (self.client_menu())
+                form.account method="post" action="logout" {
+                    @if self.is_admin() { a href="users" { "People" } }
+                    button.plain { "Log out" @if let Some(name) = self.user_name() { " " (text::cut(name, 20)) } }
+                }
             }
             (self.passing_messages())
             main #content data-refresh=[refresh_from] {
-                div #health { (self.own_trouble(&failing)) }
+                div #health { @if !self.is_confined() { (self.own_trouble(&failing)) } }
                 (self.why_refused())
                 (content)
             }

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::Request,
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -24,9 +24,10 @@ pub async fn same_origin(visit: Visit, request: Request, next: Next) -> Response
     next.run(request).await
 }
 
-pub async fn add_policy(response: Response) -> impl IntoResponse {
+pub async fn add_policy(mut response: Response) -> impl IntoResponse {
+    // A report has a policy of its own.
+    response.headers_mut().entry(header::CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static(POLICY));
     let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         // With no-referrer, a browser would hide the origin of our own forms too.
         (header::REFERRER_POLICY, "same-origin"),

@@ -7,6 +7,7 @@ use super::{
     alerts,
     filters::Filtered,
     form::{self, Back, Form},
+    identity::by,
     parts::{badge, fact, heading, line, nothing, table},
     silences,
     visit::Visit,
@@ -24,6 +25,7 @@ use crate::{
     store::{
         self,
         incidents::{Filter, Listed, Status},
+        scope,
     },
 };
 
@@ -62,7 +64,7 @@ pub fn rows(visit: &Visit, incidents: &[Listed]) -> Markup {
                 td.action {
                     @match incident.resolved_at {
                         Some(at) => span.quiet { "lasted " ((at - incident.opened_at).rough()) },
-                        None => (acknowledgement(visit, incident.id, incident.acknowledged_at)),
+                        None => (acknowledgement(visit, incident.id, incident.acknowledged_at, incident.acknowledged_by.as_deref())),
                     }
                 }
             }
@@ -71,10 +73,10 @@ pub fn rows(visit: &Visit, incidents: &[Listed]) -> Markup {
     table(&["Status", "Incident", "Opened", ""], rows)
 }
 
-fn acknowledgement(visit: &Visit, id: i64, acknowledged_at: Option<Time>) -> Markup {
+fn acknowledgement(visit: &Visit, id: i64, acknowledged_at: Option<Time>, name: Option<&str>) -> Markup {
     html! {
         @if let Some(at) = acknowledged_at {
-            span.quiet { "acknowledged " (visit.relative(at)) }
+            span.quiet { "acknowledged" (by(name)) " " (visit.relative(at)) }
         } @else {
             form method="post" action={ "incidents/" (id) "/ack" } {
                 (form::back(visit))
@@ -106,7 +108,7 @@ pub fn open(visit: &Visit, incident: &Incident, can_accept: bool) -> Markup {
             @for cause in incident.earlier_causes() { p.quiet { (cause) } }
             @if !incident.log().is_empty() { pre tabindex="0" { (incident.log()) } }
             div.row {
-                (acknowledgement(visit, incident.id, incident.acknowledged_at))
+                (acknowledgement(visit, incident.id, incident.acknowledged_at, incident.acknowledged_by.as_deref()))
                 @if can_accept { (acceptance(visit, incident.id)) }
                 a href={ "incidents/" (incident.id) } { "Who was told" }
             }
@@ -130,7 +132,8 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Filtered(_, window): Filt
                     a href=(incident.subject_type.page(&incident.slug)) { (line(&incident.subject)) }
                 }))
                 (fact("Opened", visit.when(incident.opened_at)))
-                (fact("Acknowledged", visit.when(incident.acknowledged_at)))
+                (fact("Acknowledged", html! { (by(incident.acknowledged_by.as_deref())) (visit.when(incident.acknowledged_at)) }))
+                (fact("Accepted as normal", by(incident.accepted_by.as_deref())))
                 (fact("Resolved", visit.when(incident.resolved_at)))
                 @match incident.resolved_at {
                     Some(end) => (fact("Lasted", (end - incident.opened_at).rough())),
@@ -139,7 +142,7 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Filtered(_, window): Filt
             }
             @if incident.resolved_at.is_none() {
                 div.row {
-                    @if incident.acknowledged_at.is_none() { (acknowledgement(&visit, id, None)) }
+                    @if incident.acknowledged_at.is_none() { (acknowledgement(&visit, id, None, None)) }
                     @if subject.as_ref().is_some_and(|subject| subject.can_accept()) { (acceptance(&visit, id)) }
                 }
             }
@@ -157,11 +160,11 @@ pub async fn show(visit: Visit, Named(id): Named<i64>, Filtered(_, window): Filt
 }
 
 pub async fn acknowledge(visit: Visit, Named(id): Named<i64>, Form(Back { back }): Form<Back>) -> Result<Response> {
-    service::incidents::acknowledge(&visit.app, id).await?;
+    service::incidents::acknowledge(&visit.app, id, &scope::actor().unwrap_or_default()).await?;
     Ok(visit.saved(&back))
 }
 
 pub async fn accept(visit: Visit, Named(id): Named<i64>, Form(Back { back }): Form<Back>) -> Result<Response> {
-    service::incidents::accept(&visit.app, id).await?;
+    service::incidents::accept(&visit.app, id, &scope::actor().unwrap_or_default()).await?;
     Ok(visit.saved(&back))
 }

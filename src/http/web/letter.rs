@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use super::{
     errors, execution,
     form::{self, Fields, Form},
+    identity::by,
     parts::{badge, fact, heading, line, table, tone, workflow},
     payload::{self, MAX_SHOWN},
     visit::Visit,
@@ -52,8 +53,16 @@ pub async fn show(visit: Visit, Named(id): Named<i64>) -> Result<Response> {
             input type="submit" hidden;
             (form::seen("status", letter.status.as_str()))
             (form::seen("replays", &replays(&history)))
-            (payloads(&visit, &letter, &body, hindrance))
-            (triage(&visit, &letter))
+            @if visit.is_viewer() {
+                dl.card.facts {
+                    (fact("Payload", "Viewers do not see it"))
+                    (fact("Owner", letter.owner.as_deref().unwrap_or_default()))
+                    (fact("Notes", &letter.notes))
+                }
+            } @else {
+                (payloads(&visit, &letter, &body, hindrance))
+                (triage(&visit, &letter))
+            }
         }
         (heading("History", None))
         (table(&["When", "Event", "Detail"], html! { @for each in history.iter().rev() { (entry(&visit, each)) } }))
@@ -164,7 +173,7 @@ fn entry(visit: &Visit, entry: &Entry) -> Markup {
     html! {
         tr {
             td.time { (visit.exact(entry.at)) }
-            td.time { (entry.event) }
+            td.time { (entry.event) (by(entry.actor.as_deref())) }
             td.report {
                 (entry.detail)
                 @if let Some(json) = &entry.payload {

@@ -7,20 +7,24 @@ mod assets;
 mod bulk;
 mod channels;
 mod charts;
+mod cookies;
 mod errors;
 mod execution;
 mod filters;
 mod form;
 mod frame;
 mod guard;
+mod identity;
 mod incidents;
 mod letter;
 mod letters;
 mod overview;
 mod parts;
 mod payload;
+mod people;
 mod pinging;
 mod refusal;
+mod reports;
 mod rules;
 mod runs;
 mod selection;
@@ -39,6 +43,7 @@ use axum::{
     routing::{get, post},
 };
 
+pub(super) use self::session::invite_url;
 use crate::{domain::subject::Type, service::App};
 
 /// It answers at every address that nothing else has.
@@ -50,7 +55,8 @@ pub fn router(app: &Arc<App>) -> Router {
         .route("/assets/{name}", get(assets::serve))
 }
 
-fn pages(app: &Arc<App>) -> Router {
+/// The routes within `router`, which hides them from a look at its paths.
+pub fn pages(app: &Arc<App>) -> Router {
     // A POST to a page that says how to ping shows that page with the token.
     let subjects = Type::ALL.iter().fold(Router::new(), |router, of_type| {
         router.route(
@@ -80,7 +86,11 @@ fn pages(app: &Arc<App>) -> Router {
         .route("/dead-letters/review", post(selection::review))
         .route("/dead-letters/{id}", get(letter::show).post(letter::save))
         .route("/dead-letters/{id}/payload", get(payload::download))
+        .route("/reports", get(reports::list))
+        .route("/reports/{month}", get(reports::show))
+        .merge(people::router())
         .route_layer(from_fn_with_state(app.clone(), session::require))
+        .route("/invite", get(session::invitation).post(session::take_invitation))
         .route("/login", get(session::form).post(session::log_in))
         .route("/logout", post(session::log_out))
         .route_layer(from_fn_with_state(app.clone(), guard::same_origin))

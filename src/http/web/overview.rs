@@ -43,7 +43,7 @@ pub struct Wanted {
 pub async fn show(visit: Visit, Filtered(wanted, window): Filtered<Wanted, String>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let mut statuses = db.subjects_by_status().await?;
-    if statuses.is_empty() {
+    if statuses.is_empty() && !visit.is_viewer() && visit.client().is_none() {
         return visit.page(&mut db, "Overview", pinging::first_steps(&visit)).await;
     }
     let is_whole = wanted == Wanted::default();
@@ -90,7 +90,7 @@ pub async fn show(visit: Visit, Filtered(wanted, window): Filtered<Wanted, Strin
         }
         div.row.toolbar {
             (visit.filters::<Wanted>().search("Search by name").choice("tag", db.tags().await?))
-            a.button href="new-monitor" { "Add a monitor" }
+            @if !visit.is_viewer() { a.button href="new-monitor" { "Add a monitor" } }
         }
         div #subjects {
             @for (of_type, page) in &lists { (list(&visit, *of_type, page, &runs, &holds)) }

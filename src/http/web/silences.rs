@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::{
     filters::Filtered,
     form::{self, Back, Form},
+    identity::by,
     parts::{heading, line, nothing, number, table},
     visit::Visit,
 };
@@ -87,7 +88,7 @@ fn rows(visit: &Visit, silences: &[Silence], subjects: Option<&[Label]>) -> Mark
         @for silence in silences {
             tr id={ "silence-" (silence.id) } {
                 td.main {
-                    span.name { (patterns(&silence.patterns)) } small { (silence.reason) }
+                    span.name { (patterns(&silence.patterns)) } small { (silence.reason) (by(silence.actor.as_deref())) }
                     @if let Some(subjects) = subjects { (covers(&silence.patterns, subjects)) }
                 }
                 td.time data-label="Ends" { (visit.dated(silence.ends_at)) }
@@ -102,7 +103,17 @@ fn rows(visit: &Visit, silences: &[Silence], subjects: Option<&[Label]>) -> Mark
     table(&["Silence", "Ends", ""], rows)
 }
 
-fn windows(visit: &Visit, subjects: &[Label]) -> Markup {
+/// On one client's page, a window has only its patterns that match the client's `subjects`.
+fn visible_windows(visit: &Visit, subjects: &[Label]) -> Vec<Maintenance> {
+    let mut windows = visit.config.maintenance.clone();
+    for window in windows.iter_mut().filter(|_| visit.client().is_some()) {
+        window.patterns.0.retain(|pattern| subjects.iter().any(|subject| subject.matches(pattern)));
+    }
+    windows.retain(|window| !window.patterns.0.is_empty());
+    windows
+}
+
+fn windows(visit: &Visit, windows: &[Maintenance], subjects: &[Label]) -> Markup {
     let row = |window: &Maintenance| {
         html! {
             tr {
@@ -118,15 +129,16 @@ fn windows(visit: &Visit, subjects: &[Label]) -> Markup {
             }
         }
     };
-    table(&["Silence", "When", "Next"], html! { @for window in &visit.config.maintenance { (row(window)) } })
+    table(&["Silence", "When", "Next"], html! { @for window in windows { (row(window)) } })
 }
 
 pub async fn list(visit: Visit, Filtered(_, window): Filtered<Unfiltered>) -> Result<Response> {
     let mut db = visit.app.store.read().await?;
     let page = Page::within(db.silences(visit.now).await?, &window, |silence| silence.id);
-    let maintenance = &visit.config.maintenance;
+    let is_empty = page.items.is_empty() && visit.config.maintenance.is_empty();
+    let subjects = if is_empty { Vec::new() } else { db.labels().await? };
+    let maintenance = visible_windows(&visit, &subjects);
     let in_maintenance = maintenance.iter().any(|window| window.open_until(visit.now).is_some());
-    let subjects = if page.items.is_empty() && maintenance.is_empty() { Vec::new() } else { db.labels().await? };
     let content = html! {
         div.title { h1 { "Silences" } }
         p.quiet { "A silence holds alerts back. When it ends, only what has changed is told." }
@@ -138,7 +150,7 @@ pub async fn list(visit: Visit, Filtered(_, window): Filtered<Unfiltered>) -> Re
         @else if in_maintenance { p.notice.warn { "A maintenance window is holding alerts back." } }
         @else { (nothing("Nothing is silenced.")) }
         (visit.pager(&page.next))
-        @if !maintenance.is_empty() { (heading("Maintenance windows", None)) (windows(&visit, &subjects)) }
+        @if !maintenance.is_empty() { (heading("Maintenance windows", None)) (windows(&visit, &maintenance, &subjects)) }
     };
     visit.page(&mut db, "Silences", content).await
 }

@@ -114,7 +114,8 @@ pub async fn show(
         }
         (silences::of(&visit, &mut db, &subject).await?)
         @match of_type {
-            _ if !subject.is_watched() => {},
+            // Its rules may name other clients' monitors.
+            _ if !subject.is_watched() || visit.is_confined() => {},
             Type::Monitor => (rules::of_monitor(&visit, &subject, &db.applied_defaults().await?)),
             Type::Check => (rules::of_check(&visit, &subject)),
         }
@@ -127,7 +128,7 @@ pub async fn show(
         @if subject.state.runs.count > 0 {
             (runs::list(&visit, &mut db, &subject, &runs, window).await?)
         }
-        @if of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping | Origin::Dashboard) {
+        @if !visit.is_viewer() && of_type == Type::Monitor && matches!(subject.origin, Origin::File | Origin::Ping | Origin::Dashboard) {
             (pinging::how(&visit, &subject, usual_count))
         }
     };
@@ -153,7 +154,7 @@ fn facts(visit: &Visit, subject: &Subject) -> Markup {
                 (fact("Oldest unfinished", visit.when(runs.oldest_at)))
             }
             (fact("Workflow", outside("Open in n8n", subject.rules.n8n.as_ref().map(|link| link.url.as_str()))))
-            (fact("Depends on", subject.rules.depends_on.join(", ")))
+            @if !visit.is_confined() { (fact("Depends on", subject.rules.depends_on.join(", "))) }
         }
     }
 }

@@ -10,7 +10,12 @@ use axum::{
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::refusal::Refusal;
-use crate::{config::Config, domain::time::Time, service::App};
+use crate::{
+    config::Config,
+    domain::{people::Principal, time::Time},
+    service::App,
+    store::scope,
+};
 
 pub struct Visit {
     pub app: Arc<App>,
@@ -21,6 +26,8 @@ pub struct Visit {
     query: String,
     pub host: String,
     pub is_post: bool,
+    /// There is none before the login.
+    pub principal: Option<Arc<Principal>>,
     /// Set when this page is shown in place of a request that failed.
     pub refusal: Option<Refusal>,
 }
@@ -36,6 +43,7 @@ impl FromRequestParts<Arc<App>> for Visit {
             query: parts.uri.query().unwrap_or_default().into(),
             host: text_of(&parts.headers, header::HOST).unwrap_or_default().into(),
             is_post: !matches!(parts.method, Method::GET | Method::HEAD),
+            principal: scope::principal(),
             refusal: parts.extensions.get().cloned(),
         })
     }

@@ -29,7 +29,7 @@ pub async fn gather(
         return Ok(alerts);
     };
     let subject = &ledger[slot];
-    let mut member = Member::first(error, &subject.name, &ledger.config.routes.of(subject).name, now);
+    let mut member = Member::first(error, &subject.name, &ledger.config.audience_of(subject), now);
     if let Some(story) = ledger.tx.story_for(&member, since).await? {
         member.story = story;
         if matches!(&alerts[..], [only] if !only.urgent) {
@@ -49,7 +49,9 @@ async fn tell_stories(ledger: &mut Ledger<'_>, slot: Slot) -> Result<()> {
         let members = ledger.tx.take_story(story, ledger.now - JOINED_FOR).await?;
         match shared::tell(&members, ledger.now) {
             Some(alert) if alert.subject.is_some() => ledger.post_about(slot, alert),
-            Some(alert) => ledger.post(config.routes.of(&ledger[slot]), alert),
+            Some(alert) => {
+                config.routes.all_of(&ledger[slot]).into_iter().for_each(|route| ledger.post(route, alert.clone()))
+            }
             None => {}
         }
     }

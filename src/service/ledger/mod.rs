@@ -11,7 +11,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{App, Error, Result, outbox};
+use super::{App, Error, Result, outbox, reports};
 use crate::{
     config::Config,
     domain::{
@@ -222,6 +222,9 @@ impl<'a> Ledger<'a> {
         self.tx.save_subjects(&rows).await?;
         self.tx.save_errors(&self.entries.iter().flat_map(|entry| entry.errors.values()).collect::<Vec<_>>()).await?;
         self.tx.save_incidents(&self.incidents.values().collect::<Vec<_>>()).await?;
+        let subject = |id| &self.entries[self.slots[&id].0].subject;
+        let changes: Vec<_> = self.incidents.values().map(|change| (change, subject(change.subject_id))).collect();
+        reports::keeping::follow_lateness(&mut self.tx, &changes, self.now).await?;
         if std::mem::take(&mut self.wake_held) {
             self.tx.wake_held(self.now).await?;
             self.nudge_deadlines = true;

@@ -88,7 +88,10 @@ impl Ledger<'_> {
         let page = alert.incident_id.map_or_else(|| subject.page(), |incident| format!("incidents/{incident}"));
         let workflow = subject.rules.n8n.as_ref().filter(|_| alert.links.is_empty());
         let alert = alert.link("Open in n8n", workflow.map(|link| link.url.as_str()));
-        self.queue(config.routes.of(subject), alert, Some(id), &page);
+        // Each route gets an alert of its own, so that what fails on one has no effect on another.
+        for route in config.routes.all_of(subject) {
+            self.queue(route, alert.clone(), Some(id), &page);
+        }
     }
 
     /// Puts an alert that is not about one subject in the outbox.

@@ -30,7 +30,9 @@ impl Poll<'_> {
         let mut ledger = Ledger::lead(self.app).await?;
         self.declare_all(&mut ledger).await?;
         self.read_monitors(&mut ledger).await?;
+        self.note_time_saved(&mut ledger).await?;
         if let Some(history) = history {
+            self.count_history(&mut ledger, history).await?;
             self.take_history(&mut ledger, history, &missed_slots).await?;
             self.read_monitors(&mut ledger).await?;
         }

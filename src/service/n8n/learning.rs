@@ -217,6 +217,7 @@ impl Poll<'_> {
             // A backlog may span days, and each is learned as it would have been in its time.
             learning::relearn(ledger, &[slot], run.ended.at).await?;
         }
+        self.count_tokens(ledger, monitor.id, &sampled.spent).await?;
         ledger[slot].end_visit(&mut sampled, self.began, calendar);
         Ok(ledger.tx.save_learned(&[(monitor.id, sampled)]).await?)
     }

@@ -3,6 +3,7 @@
 
 mod discovery;
 mod fetching;
+mod figures;
 mod judging;
 mod learning;
 mod letters;

@@ -11,7 +11,7 @@ use crate::{
         error::{self, Occurrence},
         incident::{Trouble, Verdict},
         run::Outcome,
-        subject::Subject,
+        subject::{Subject, Type},
         text,
         time::Span,
     },
@@ -25,6 +25,7 @@ use crate::{
             sampling,
         },
         run_data::RunData,
+        workflow::Workflow,
     },
     service::{
         Result, errors, filing,
@@ -140,6 +141,14 @@ impl Poll<'_> {
             .workflows
             .values()
             .filter(|workflow| has_called(&workflow.id) || (workflow.active && workflow.calls(&execution.workflow_id)));
+        // Those who hear of one client's sub-workflow must not learn the names of another's workflows.
+        let audience = |workflow: &Workflow| match self.monitors.get(&workflow.id) {
+            Some(monitor) => self.config.audience_of(monitor),
+            None => self.config.audience_of(&Subject::new(0, Type::Monitor, &workflow.name)),
+        };
+        let own = self.workflows.get(&execution.workflow_id).map(audience);
+        let callers =
+            callers.filter(|caller| own.as_ref().is_some_and(|own| own.is_empty() || *own == audience(caller)));
         let mut names: Vec<_> = callers.map(|workflow| workflow.name.to_string()).collect();
         names.sort();
         match names.len() {

@@ -1,6 +1,6 @@
 //! Learning on pinged monitors and on checks, through the agent.
 
-use flowwatch::domain::time::Span;
+use flowwatch::{domain::time::Span, service::deadlines};
 use reqwest::Method;
 use serde_json::json;
 
@@ -12,16 +12,17 @@ impl World {
     /// Pings `address` this often, after each `interval`.
     pub(super) async fn keep_pinging(&self, address: &str, interval: &str, times: i64) {
         for _ in 0..times {
-            self.pass(interval).await;
+            // Only the deadline worker takes its turns, which makes weeks pass quickly.
+            self.move_clock(self.clock.now() + span(interval)).await;
+            deadlines::turn(&self.app).await.unwrap();
             self.ping(address).await;
+            deadlines::turn(&self.app).await.unwrap();
         }
     }
 
     async fn run_for(&self, length: &str) {
-        self.pass("12h").await;
-        self.ping("job/start").await;
-        self.pass(length).await;
-        self.ping("job").await;
+        self.keep_pinging("job/start", "12h", 1).await;
+        self.keep_pinging("job", length, 1).await;
     }
 
     /// Says that the open incident is normal.
@@ -64,7 +65,7 @@ on_both! {
         assert!((span("12h")..span("24h")).contains(&wait), "{wait}");
         let alert = world.told_after(&wait.to_string(), &["job is quiet"]).await;
         assert_has!(alert, "no run since 2027-01-12 09:00:00 UTC", "About 3 would be usual by now on a Wednesday.");
-        world.pass("10w").await;
+        world.move_clock(world.clock.now() + span("10w")).await;
         world.only_reminders().await;
         assert_eq!(world.status("monitors/job").await, "quiet");
         world.ping("job").await;
@@ -103,9 +104,7 @@ async fn the_agent_and_the_backtest_give_the_same_deadlines() {
     assert_eq!(backtest.incidents.len(), 1);
     let world = World::start(Backend::Sqlite, JOB).await;
     for run in backtest.runs {
-        world.pass_until(run.at).await;
-        world.ping("job").await;
-        world.settle().await;
+        world.keep_pinging("job", &(run.at - world.clock.now()).to_string(), 1).await;
         assert_eq!(world.get("monitors/job").await["deadline_at"], json!(run.deadline_at), "after {}", run.at);
     }
 }
@@ -175,6 +174,25 @@ async fn switching_learning_off_closes_its_incident_and_tells_nothing_more() {
     world.keep_pinging("job?total=0", "5d", 3).await;
     world.told(&[]).await;
     assert_eq!(world.get("monitors/job").await["learning"], false);
+}
+
+#[tokio::test]
+async fn learning_can_be_tuned_without_a_file_and_a_pause_is_no_silence() {
+    let mut world = after_a_week(Backend::Sqlite, JOB, "job").await;
+    let usual = deadline(&world).await;
+    world.patch("monitors/job", json!({"holidays": ["2027-01-13"]})).await;
+    world.settle().await;
+    assert_eq!(deadline(&world).await - usual, span("1d"));
+    world.patch("monitors/job", json!({"paused": true})).await;
+    world.pass("3d").await;
+    assert_eq!(world.get("monitors/job").await["deadline_at"], json!(null));
+    world.patch("monitors/job", json!({"paused": false})).await;
+    world.pass("6h").await;
+    world.told(&[]).await;
+    world.pass("18h").await;
+    world.told(&["job is quiet"]).await;
+    world.reload(&format!("{JOB}[[defaults]]\nmatch = ['*']\nlearn = false")).await;
+    world.told(&["job has recovered"]).await;
 }
 
 #[tokio::test]

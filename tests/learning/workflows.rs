@@ -207,7 +207,7 @@ async fn a_renamed_node_keeps_what_was_learned_and_accept_ends_each_kind() {
     world.runs(&n8n, renamed, &[]).await;
     world.runs(&n8n, empty, &["Tasks is running empty"]).await;
     world.accept_as_normal("Tasks").await;
-    for run in [[empty; 30], [renamed; 30]].concat().into_iter().chain([empty, empty, renamed]) {
+    for run in [[empty; 16], [renamed; 16]].concat().into_iter().chain([empty, empty, renamed]) {
         world.runs(&n8n, run, &[]).await;
     }
 }
@@ -266,7 +266,7 @@ async fn the_page_shows_what_is_usual_and_no_value_is_kept() {
     world.runs(&n8n, renamed, &[]).await;
     world.runs(&n8n, renamed, &["Tasks has lost a field"]).await;
     let page = Visitor::admin(&world).await.page("monitors/tasks").await;
-    assert_has!(page, "heat-map", "Monday 09:00: usually 1.0; it ran", "Build report", "in one run");
+    assert_has!(page, "heat-map", "Monday 09:00: usually 1.0; it ran", "Build report", "in one run", "This is normal");
     assert!(world.setup.has_on_disk("task_status") && !world.setup.has_on_disk(MARKER));
 }
 

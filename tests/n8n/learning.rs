@@ -32,15 +32,16 @@ fn source(seen: &Seen) -> Answer {
         return Answer::new(200, format!("<rss version=\"2.0\"><channel><title>News</title>{entry}</channel></rss>"));
     };
     let contacts = vec![json!({"email": MARKER}); count.parse().unwrap()];
-    Answer::new(200, json!(contacts)).header("content-type", "application/json")
+    Answer::new(200, json!(contacts))
 }
 
 fn contacts(path: &str, source: &Fake) -> Vec<Value> {
     let url = format!("={}/contacts/{{{{ $json.body.count }}}}", source.url);
+    let as_json = json!({"response": {"response": {"responseFormat": "json"}}});
     let condition = json!({"value1": "={{ $('Webhook').first().json.body.pass }}", "value2": true});
     vec![
         hook(path),
-        versioned("Get contacts", "httpRequest", 4.2, json!({"url": url})),
+        versioned("Get contacts", "httpRequest", 4.2, json!({"url": url, "options": as_json})),
         versioned("Only active", "filter", 1.0, json!({"conditions": {"boolean": [condition]}})),
         versioned("Done", "noOp", 1.0, json!({})),
     ]

@@ -65,7 +65,8 @@ impl Subject {
     /// When its silence becomes too long for its rhythm.
     pub fn quiet_at(&self) -> Option<Time> {
         let stream = &self.state.learning.runs.stream;
-        let deadline = stream.deadline_at().filter(|_| self.needs_rhythm() && self.unwatched_because().is_none())?;
+        let is_judged = self.needs_rhythm() && !self.rules.paused && self.unwatched_because().is_none();
+        let deadline = stream.deadline_at().filter(|_| is_judged)?;
         // A run that has begun and not ended has broken the silence too.
         let triggered_at = self.state.polled.as_ref().and_then(|polled| polled.triggered_at);
         let begun_later = triggered_at.zip(stream.last_at).map(|(begun, ended)| begun - ended);

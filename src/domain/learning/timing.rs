@@ -84,6 +84,7 @@ impl Timing {
 
     /// Takes a good run. It is learned only if `learns`.
     pub fn take(&mut self, took: Span, items: Option<i64>, day: Day, learns: bool) {
+        let items = items.filter(|items| *items > 0);
         let was_slow = self.is_slow();
         let load = self.usual.map_or(1.0, |usual| usual.load(items));
         // To end an incident a run must be well under the limit, or runs close to it would open and end it in turn.

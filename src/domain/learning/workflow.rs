@@ -70,7 +70,8 @@ impl Subject {
         let runs = &runs[runs.partition_point(|run| run.ended.at < now - Span::days(DAYS_KEPT))..];
         let sampled = Sampled::from_history(&good_runs(runs));
         let past = self.replay(runs.iter().map(|run| run.with(&Fetched::new(), &sampled)), now, configured);
-        let progress = Progress { taken: self.state.runs.count, visit_at: Some(now), ..Progress::default() };
+        let visit_at = sampled.wanted().next().map(|_| now);
+        let progress = Progress { taken: self.state.runs.count, visit_at, ..Progress::default() };
         self.state.learning.workflow = Some(progress.into());
         (past, sampled)
     }

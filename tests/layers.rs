@@ -77,6 +77,7 @@ on_both! {
         assert_eq!(world.get("digest").await["unwatched"]["lines"], json!(["Backup: it is paused"]));
 
         world.patch("monitors/backup", json!({"paused": false})).await;
+        assert_eq!(settings(&world, "backup").await, ["every=1h (dashboard)", "expect.min=1 (dashboard)"]);
         assert_has!(world.alerts().await[0]["detail"], "no luck");
         world.told_after("2h", &["Backup is late"]).await;
 
@@ -159,14 +160,10 @@ async fn every_key_is_set_by_the_command_and_comes_back_from_the_export_as_a_fil
     };
     for key in KEYS.iter().filter(|key| !key.needs_n8n) {
         let before = rules().await;
-        let examples = if key.input == Input::Flag { vec!["false", "true"] } else { vec![key.example] };
-        let mut has_effect = false;
-        for example in examples {
-            let said = world.cli(&["monitor", "set", name, &format!("{}={example}", key.name)]).await.ok();
-            assert_has!(said, key.name, "dashboard");
-            has_effect |= rules().await != before;
-        }
-        assert!(has_effect, "{}", key.name);
+        let example = if key.input == Input::Flag { "true" } else { key.example };
+        let said = world.cli(&["monitor", "set", name, &format!("{}={example}", key.name)]).await.ok();
+        assert_has!(said, key.name, "dashboard");
+        assert_ne!(rules().await, before, "{}", key.name);
     }
     let tuned = rules().await;
     let export = world.cli(&["monitor", "export"]).await.ok();

@@ -179,10 +179,11 @@ async fn a_channel_that_refuses_is_tried_at_the_press_of_a_button() {
     world.settle().await;
     let (browser, _, _server) = arrive(&world, "").await;
     browser.click("See the channels").await;
-    assert_has!(browser.shows("Next try").await, "failing", "channel_not_found", "will be tried again in");
+    assert_has!(browser.shows("Try now").await, "failing", "channel_not_found", "will be tried again in");
     world.setup.slack.always(Answer::new(200, "ok"));
     browser.click("Try now").await;
     browser.shows("Trying it now").await;
-    world.settle().await;
+    // Messages to one chat are spaced out, but it no longer waits the hour that follows a refusal.
+    world.pass("5s").await;
     assert!(!browser.shows("slack accepted it").await.contains("failing"));
 }

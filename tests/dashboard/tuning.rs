@@ -127,3 +127,26 @@ async fn the_rules_form_changes_only_what_its_user_changed() {
         "has a table for this monitor"
     );
 }
+
+#[tokio::test]
+async fn a_workflows_failure_shows_who_was_told() {
+    let (n8n, world, _) = with_a_workflow().await;
+    n8n.replay(2, "w1", "failed", "09:00:10");
+    world.pass("1m").await;
+    assert_has!(Visitor::admin(&world).await.page("incidents/1").await, "slack</strong> accepted it at");
+}
+
+#[tokio::test]
+async fn a_lower_count_is_accepted_as_normal_from_its_page() {
+    let world = World::start(Sqlite, "[[monitor]]\nname = 'Job'\nexpect.max_drop = '50%'").await;
+    let visitor = Visitor::admin(&world).await;
+    for total in [100, 100, 100, 100, 100, 10] {
+        world.ping(&format!("job?total={total}")).await;
+    }
+    for page in ["monitors/job", "incidents/1"] {
+        assert_has!(visitor.page(page).await, "incidents/1/accept", "This is normal");
+    }
+    visitor.submit("incidents/1/accept", &[]).await;
+    world.ping("job?total=10").await;
+    assert_eq!(world.status("monitors/job").await, "ok");
+}

@@ -48,8 +48,18 @@ impl Layers {
             Some(key) => {
                 Err(Fault::new(key.name, "contradicts the monitor's table in the file, so no run could pass").into())
             }
-            None => Ok(layers),
+            None => Ok(layers.without_idle_resume(name, slug, defaults)),
         }
+    }
+
+    /// Resuming leaves no key behind, unless that is needed to overrule `[[defaults]]`.
+    fn without_idle_resume(self, name: &str, slug: &str, defaults: &Defaults) -> Layers {
+        let mut entries = self.dashboard.entries();
+        if entries.remove("paused") != Some(false.into()) {
+            return self;
+        }
+        let without = Layers { dashboard: Layer::of(&entries), ..self.clone() };
+        if without.merge(name, slug, defaults).rules.paused { self } else { without }
     }
 }
 

@@ -70,7 +70,10 @@ pub fn how(visit: &Visit, monitor: &Subject, usual: Option<i64>) -> Markup {
                 }
                 (line("When it starts, to time it", &ping("/start")))
                 (line("When it has failed", &ping("/fail")))
-                @if let Some(entry) = crontab(&monitor.rules.schedule, &ended) { (line("In a crontab", &entry)) }
+                @if let Some(entry) = crontab(&monitor.rules.schedule, &ended) {
+                    @let zone = monitor.rules.zone(visit.config.zone());
+                    (line(&format!("In the crontab of a machine whose time zone is {zone}"), &entry))
+                }
             }
         }
     }

@@ -71,7 +71,7 @@ on_both! {
     async fn five_hundred_monitors_going_late_together_make_one_message(backend) {
         let world = World::start(backend, &many(500, "every = '1h'")).await;
         world.pass("3h").await;
-        assert_eq!(world.setup.slack.titles(), ["500 alerts"]);
+        assert_eq!(world.setup.slack.titles(), ["job 0 is late; job 1 is late; job 2 is late; job 3 is late; job 4 is late (500 alerts)"]);
         assert_has!(world.setup.slack.accepted()[0]["blocks"], "job 9 is late\\nExpected", "And 490 more", "job 100 is late");
         assert_eq!(world.list("alerts?status=delivered").await.len(), 500);
     }
@@ -86,7 +86,7 @@ on_both! {
         let (acme, top) = (world.setup.target.texts().join("\n"), world.setup.slack.texts().join("\n"));
         let beta: String = world.setup.smtp.mails().iter().map(|mail| format!("{} {}", mail.to, mail.text)).collect();
         assert_has!(acme, "job 0 is late", "Dead letters waiting: 1", "1 × job 0: acme's own", "Watching 1 monitor ");
-        assert_has!(beta, "it@beta.example 9 alerts", "Dead letters waiting: 0", "Watching 9 monitors");
+        assert_has!(beta, "it@beta.example job 1 is late", "(9 alerts)", "Dead letters waiting: 0", "Watching 9 monitors");
         let (top, digest) = top.split_once("Daily digest").unwrap();
         assert_has!(top, "job 10 failed");
         assert_has!(digest, "Dead letters waiting: 1", "Watching 11 monitors");
@@ -143,7 +143,10 @@ async fn a_chat_takes_ten_messages_and_then_one_a_minute_which_urgent_alerts_ski
     world.pass("45s").await;
     assert_eq!(world.setup.slack.titles()[9..], ["job 9 failed", "Payroll failed"]);
     world.pass("1s").await;
-    assert_eq!(world.setup.slack.titles()[11..], ["4 alerts"]);
+    assert_eq!(
+        world.setup.slack.titles()[11..],
+        ["job 10 failed; job 11 failed; job 12 failed; job 13 failed (4 alerts)"]
+    );
     let subjects: Vec<_> = world.setup.smtp.mails().into_iter().map(|mail| mail.subject).collect();
     assert_eq!(subjects, ["[flowwatch] Payroll failed"], "waiting for the limit is not a failure");
 }
@@ -230,7 +233,7 @@ on_both! {
             world.reload(&format!("[slack]\nwebhook_url = '${{TARGET}}'\n{monitors}")).await;
             world.pass("1m").await;
         }
-        assert_eq!(world.setup.target.titles(), ["3 alerts"]);
+        assert_eq!(world.setup.target.titles(), ["orders: 1 new dead letter; job 2 failed; job 0 has recovered (3 alerts)"]);
         assert_has!(world.setup.target.texts()[0], "queued for the dead Slack", "job 0 has recovered", "job 2 failed");
     }
 }
@@ -259,7 +262,10 @@ async fn an_email_that_could_not_go_does_not_follow_the_recovery() {
     world.pass("1m").await;
     world.setup.smtp.set_mood(Mood::Accepting);
     world.pass("2h").await;
-    assert_eq!((world.setup.slack.titles(), world.setup.smtp.mails().len()), (vec!["2 alerts".into()], 0));
+    assert_eq!(
+        (world.setup.slack.titles(), world.setup.smtp.mails().len()),
+        (vec!["Job has recovered (2 alerts)".into()], 0)
+    );
 }
 
 #[tokio::test]
@@ -364,7 +370,10 @@ async fn nothing_overtakes_an_urgent_alert() {
     world.try_ping("job-1", r#"{"errors": [{"urgent": true}]}"#).await.ok();
     world.ping("job-1").await;
     world.pass("5s").await;
-    assert_eq!(world.setup.slack.titles(), ["job 0 failed", "job 1 has a wrong count", "job 1 has recovered"]);
+    assert_eq!(
+        world.setup.slack.titles(),
+        ["job 0 failed", "job 1 has a wrong count: failed 1", "job 1 has recovered"]
+    );
 }
 
 #[tokio::test]

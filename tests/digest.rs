@@ -46,7 +46,7 @@ on_both! {
         let printed = world.cli(&["digest"]).await.ok();
         let opening = "Needs attention: 1 open incident and 5 waiting dead letters.\nRuns yesterday: 0\n\
             Runs so far today: 1, of which 1 failed\nDead letters waiting: 5\nAdded in the last 24 hours: 2";
-        assert!(printed.starts_with(opening) && printed.contains("Open incidents:\nJob: failed since"), "{printed}");
+        assert!(printed.starts_with(opening) && printed.contains("Open incidents:\nJob: failing since"), "{printed}");
 
         world.alerts().await;
         for titles in [&["Escalation: 2 dead letters waiting for over 3 days"][..], &[]] {

@@ -94,7 +94,7 @@ async fn the_alert_has_the_workflow_node_error_time_and_a_button_and_no_secret_i
     world.report("errors", sample("http-inline-secrets")).await.ok();
     world.settle().await;
     let blocks = &world.setup.slack.accepted()[0]["blocks"];
-    assert_eq!(blocks[0]["text"]["text"], FAILED);
+    assert_eq!(blocks[0]["text"]["text"], "Workflow Failed: Inline secrets at Call API: HTTP 401: invalid_token");
     assert_has!(
         blocks[1],
         "Workflow: Inline secrets",

@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod acting;
 mod api;
 mod architecture;
 mod attempts;

@@ -17,7 +17,7 @@ use crate::support::{
     world::World,
 };
 
-fn python(program: &str) -> Command {
+pub fn python(program: &str) -> Command {
     let mut command = Command::new(service("FLOWWATCH_TEST_PYTHON"));
     command.args(["-u", "-c", program]).env("no_proxy", "*").kill_on_drop(true);
     command

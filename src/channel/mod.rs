@@ -4,18 +4,25 @@ pub mod discord;
 pub mod email;
 mod log;
 mod message;
+pub mod ntfy;
+pub mod pagerduty;
 pub mod slack;
+pub mod teams;
 pub mod telegram;
+mod threaded;
 pub mod webhook;
 
 use reqwest::{Method, RequestBuilder};
 use url::Url;
 
-pub use self::message::Message;
+pub use self::{
+    message::Message,
+    threaded::{Post, Threaded},
+};
 use crate::{
     domain::{
         class::Class,
-        delivery::{self, Audience, SendOutcome},
+        delivery::{self, Audience, SendOutcome, SharedLimit},
         secret::Masker,
         time::{Span, Time},
     },
@@ -23,6 +30,8 @@ use crate::{
 };
 
 const TIMEOUT: Span = Span::secs(10);
+/// Slack's reply repeats the whole message, with every character outside ASCII escaped.
+const LARGEST_REPLY: usize = 1 << 20;
 
 /// The table of channels: each one's key in the configuration, and its type. A new channel is a file that implements
 /// `Transport`, and a line here. Email is apart, since one table of it makes a channel for each mailbox.
@@ -35,6 +44,9 @@ macro_rules! with_channels {
                 slack: Slack,
                 telegram: Telegram,
                 discord: Discord,
+                ntfy: Ntfy,
+                teams: Teams,
+                pagerduty: PagerDuty,
                 webhook: Webhook,
             ]
             $($more)*
@@ -122,12 +134,27 @@ impl Channel {
 
     /// Whether people read it, so that messages are spaced and folded.
     pub fn is_paced(&self) -> bool {
-        self.audience() != Audience::Program
+        matches!(self.audience(), Audience::Chat | Audience::Mailbox)
+    }
+
+    /// The least time between two of its messages.
+    pub fn spacing(&self) -> Span {
+        match self.audience() {
+            Audience::Chat | Audience::Mailbox => Span::secs(1),
+            // PagerDuty takes about 120 events a minute.
+            Audience::Pager => Span(500),
+            Audience::Program => Span::ZERO,
+        }
+    }
+
+    /// A limit that all channels of its kind share, and that even urgent alerts keep.
+    pub fn shared_limit(&self) -> Option<SharedLimit> {
+        matches!(self, Channel::Teams(_)).then_some(teams::LIMIT)
     }
 }
 
 async fn post(url: &Url, fill: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Result<Reply, Fault> {
-    outbound::send(Method::POST, url, TIMEOUT, 64 * 1024, fill).await
+    outbound::send(Method::POST, url, TIMEOUT, LARGEST_REPLY, fill).await
 }
 
 fn read(reply: Result<Reply, Fault>, &Sending { masker, now }: &Sending) -> SendOutcome {

@@ -1,26 +1,62 @@
-//! Slack's incoming webhooks, in Block Kit. Users' text goes only in `plain_text`, where nothing is markup.
+//! Slack, through an incoming webhook or as an app.
+
+mod app;
+mod blocks;
+mod manifest;
+mod socket;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{
-    Message, Sending, Transport,
-    message::{fit, verbatim},
-    post, read,
+pub use self::{
+    app::SlackApp,
+    manifest::{manifest, manifest_link},
+    socket::Click,
 };
+use super::{Message, Sending, Transport, post, read};
 use crate::{
     domain::{
-        alert::{Alert, Link},
         delivery::{Audience, SendOutcome},
+        name,
+        secret::Secret,
     },
     outbound::Address,
 };
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Table")]
+pub enum Slack {
+    Webhook { url: Address, mention: Option<Mention> },
+    App(Box<SlackApp>),
+}
+
+/// `[slack]`, as it is written.
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Slack {
-    pub webhook_url: Address,
-    pub mention: Option<Mention>,
+struct Table {
+    webhook_url: Option<Address>,
+    mention: Option<Mention>,
+    bot_token: Option<Secret>,
+    channel: Option<String>,
+    app_token: Option<Secret>,
+    #[serde(default, deserialize_with = "name::one_or_many")]
+    allow: Vec<String>,
+    api_url: Option<Address>,
+}
+
+impl TryFrom<Table> for Slack {
+    type Error = &'static str;
+    fn try_from(table: Table) -> Result<Slack, Self::Error> {
+        let has_app_keys =
+            table.channel.is_some() || table.app_token.is_some() || !table.allow.is_empty() || table.api_url.is_some();
+        match (&table.webhook_url, &table.bot_token) {
+            (Some(_), Some(_)) => Err("has both webhook_url and bot_token; keep one"),
+            (Some(_), None) if has_app_keys => {
+                Err("channel, app_token, allow and api_url need bot_token in place of webhook_url")
+            }
+            (Some(url), None) => Ok(Slack::Webhook { url: url.clone(), mention: table.mention }),
+            (None, _) => SlackApp::new(table).map(|app| Slack::App(Box::new(app))),
+        }
+    }
 }
 
 /// Whom urgent alerts notify, in Slack's syntax.
@@ -49,100 +85,45 @@ impl TryFrom<String> for Mention {
     }
 }
 
+impl Slack {
+    pub(super) fn app(&self) -> Option<&SlackApp> {
+        if let Slack::App(app) = self { Some(app) } else { None }
+    }
+}
+
 impl Transport for Slack {
     const AUDIENCE: Audience = Audience::Chat;
 
     fn secrets(&self) -> Vec<String> {
-        self.webhook_url.credential_in_path()
+        match self {
+            Slack::Webhook { url, .. } => url.credential_in_path(),
+            Slack::App(app) => app.secrets(),
+        }
     }
 
     async fn send(&self, message: &Message, sending: &Sending<'_>) -> SendOutcome {
-        let mention = self.mention.as_ref().filter(|_| message.in_full().any(|alert| alert.urgent));
-        let text = message.plain(3700, escape, link);
-        let text = mention.map_or_else(|| text.clone(), |Mention(who)| format!("{who} {text}"));
-        let plain = json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false});
-        let mut rich = plain.clone();
-        rich["blocks"] = blocks(message, mention).into();
-        let mut reply = post(self.webhook_url.url(), |request| request.json(&rich)).await;
-        if reply.as_ref().is_ok_and(|reply| matches!(reply.status.as_u16(), 400 | 413)) {
-            reply = post(self.webhook_url.url(), |request| request.json(&plain)).await;
-        }
-        match reply {
-            Ok(page) if page.status.is_success() && page.body.trim_ascii_start().starts_with(b"<") => {
-                SendOutcome::Refused { why: "a web page came back, so webhook_url is not an incoming webhook".into() }
-            }
-            reply => read(reply, sending),
+        match self {
+            Slack::Webhook { url, mention } => send_to_webhook(url, mention.as_ref(), message, sending).await,
+            Slack::App(app) => app.send(message, sending).await,
         }
     }
 }
 
-fn escape(c: char, out: &mut String) {
-    match c {
-        '&' => out.push_str("&amp;"),
-        '<' => out.push_str("&lt;"),
-        '>' => out.push_str("&gt;"),
-        c => out.push(c),
+async fn send_to_webhook(
+    url: &Address,
+    mention: Option<&Mention>,
+    message: &Message,
+    sending: &Sending<'_>,
+) -> SendOutcome {
+    let body = blocks::of_message(message, mention, blocks::Links::Buttons);
+    let mut reply = post(url.url(), |request| request.json(&body)).await;
+    if reply.as_ref().is_ok_and(|reply| matches!(reply.status.as_u16(), 400 | 413)) {
+        reply = post(url.url(), |request| request.json(&blocks::without_blocks(&body))).await;
     }
-}
-
-fn host(link: &Link) -> &str {
-    link.url.host_str().unwrap_or_default()
-}
-
-fn link(link: &Link) -> String {
-    let escaped = |text: &str| fit(text, usize::MAX, escape);
-    format!("<{}|{} ({})>", escaped(&link.url.as_str().replace('|', "%7C")), link.label, escaped(host(link)))
-}
-
-fn plain_text(text: &str, max: usize) -> Value {
-    json!({"type": "plain_text", "text": fit(text, max, verbatim), "emoji": false})
-}
-
-fn markup(text: &str) -> Value {
-    json!({"type": "mrkdwn", "text": text, "verbatim": true})
-}
-
-fn section(text: &str, max: usize) -> Value {
-    json!({"type": "section", "text": plain_text(text, max)})
-}
-
-fn blocks(message: &Message, mention: Option<&Mention>) -> Vec<Value> {
-    let title = message.single().map_or_else(|| message.title(), |alert| alert.title.clone());
-    let mut blocks = vec![json!({"type": "header", "text": plain_text(&title, 150)})];
-    blocks.extend(mention.map(|Mention(who)| json!({"type": "section", "text": markup(who)})));
-    if let Some(alert) = message.single() {
-        blocks.extend(in_detail(alert));
-        return blocks;
+    match reply {
+        Ok(page) if page.status.is_success() && page.body.trim_ascii_start().starts_with(b"<") => {
+            SendOutcome::Refused { why: "a web page came back, so webhook_url is not an incoming webhook".into() }
+        }
+        reply => read(reply, sending),
     }
-    for alert in message.in_full() {
-        blocks.extend([
-            json!({"type": "divider"}),
-            section(format!("{}\n{}", alert.headline(), alert.detail()).trim_end(), 900),
-        ]);
-        let links: Vec<_> =
-            alert.links.iter().map(link).filter(|link| link.len() <= 3000).map(|link| markup(&link)).collect();
-        blocks.extend((!links.is_empty()).then(|| json!({"type": "context", "elements": links})));
-    }
-    blocks.extend(message.rest(2900, verbatim).map(|rest| section(&rest, 3000)));
-    blocks
-}
-
-fn in_detail(alert: &Alert) -> Vec<Value> {
-    let mut blocks = Vec::new();
-    for fields in alert.fields.chunks(10) {
-        let fields: Vec<_> =
-            fields.iter().map(|field| plain_text(&format!("{}: {}", field.label, field.value), 1900)).collect();
-        blocks.push(json!({"type": "section", "fields": fields}));
-    }
-    for each in alert.sections.iter().take(20) {
-        let heading = if each.heading.is_empty() { String::new() } else { format!("{}:\n", each.heading) };
-        blocks.push(section(&(heading + &each.lines.join("\n")), 2900));
-    }
-    if !alert.links.is_empty() {
-        let button = |link: &Link| json!({"type": "button", "text": plain_text(&link.label, 75), "url": link.url});
-        let opens = |link: &Link| plain_text(&format!("{} opens {}", link.label, host(link)), 400);
-        blocks.push(json!({"type": "actions", "elements": alert.links.iter().map(button).collect::<Vec<_>>()}));
-        blocks.push(json!({"type": "context", "elements": alert.links.iter().map(opens).collect::<Vec<_>>()}));
-    }
-    blocks
 }

@@ -20,6 +20,7 @@ mod reload;
 mod report;
 mod run;
 mod silence;
+mod slack;
 mod status;
 mod test_alert;
 mod token;
@@ -30,6 +31,7 @@ use std::{io, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use self::test_alert::test_notice;
 use crate::{
     config::{self, Place},
     outbound,
@@ -77,6 +79,9 @@ enum Command {
     /// Send a test message to every channel, and say which worked
     #[command(after_help = "Example:\n  flowwatch test-alert")]
     TestAlert,
+    /// Set up the Slack app
+    #[command(subcommand, after_help = "Example:\n  flowwatch slack manifest")]
+    Slack(slack::Command),
     /// Run one check now, and print its value and verdict
     #[command(after_help = "Example:\n  flowwatch check \"contacts are fresh\"")]
     Check(check::Args),
@@ -174,6 +179,7 @@ async fn dispatch(Cli { config, json, client, command }: Cli) -> anyhow::Result<
         Command::Token(args) => token::run(&context, args)?,
         Command::Status(args) => status::run(&context, args).await?,
         Command::TestAlert => test_alert::run(&context).await?,
+        Command::Slack(command) => slack::run(&context, command)?,
         Command::Check(args) => return check::run(&context, args).await,
         Command::Digest(args) => digest::run(&context, args).await?,
         Command::Report(args) => report::run(&context, args).await?,

@@ -17,10 +17,18 @@ use crate::{
     domain::{
         alert::{Alert, AlertKind, Event},
         delivery::SendOutcome,
-        time::Span,
+        time::{Span, Time},
     },
     http::api::agent::{Candidate, Comparison},
 };
+
+pub fn test_notice(config: &Config, now: Time) -> Alert {
+    let alert = Alert::new(Event::Notice, AlertKind::Test, "Test alert from flowwatch", now)
+        .field("Time", config.zone().show(now))
+        .section("", ["This channel works. Nothing is wrong."])
+        .link("Open in flowwatch", config.page_url("").as_deref());
+    Alert { zone: config.zone().clone(), ..alert }
+}
 
 pub async fn run(context: &Context) -> Result<()> {
     let (config, now) = (&Config::load(&context.place)?, Clock::system().now());
@@ -34,11 +42,7 @@ pub async fn run(context: &Context) -> Result<()> {
         !channels.is_empty(),
         "no channel is configured; add [slack] or [email], or set FLOWWATCH_SLACK_WEBHOOK_URL"
     );
-    let alert = Alert::new(Event::Notice, AlertKind::Test, "Test alert from flowwatch", now)
-        .field("Time", config.zone().show(now))
-        .section("", ["This channel works. Nothing is wrong."])
-        .link("Open in flowwatch", config.page_url("").as_deref());
-    let message = Message::of(0, alert);
+    let message = Message::of(0, test_notice(config, now));
     let outcomes = join_all(channels.iter().map(|(_, channel)| channel.send(&message, &config.masker, now))).await;
     let failure = |outcome| match outcome {
         SendOutcome::Accepted => None,

@@ -32,6 +32,7 @@ table_with_channels! {
         pub database: Database,
         pub client: Vec<super::clients::Table>,
         pub route: Vec<routes::RouteTable>,
+        pub escalation: Vec<routes::EscalationTable>,
         pub alerts: Settings,
         pub digest: Digest,
         pub retention: Retention,

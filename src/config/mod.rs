@@ -153,7 +153,7 @@ impl Config {
         let mut watched = subjects::Watched::new(&defaults, &folder);
         watched.add_all(file.monitor, file.check, file.credential)?;
         let mut n8n = n8n::instances(file.n8n, &mut watched)?;
-        let mut routes = Routes::new(top, file.route, !file.client.is_empty())?;
+        let mut routes = Routes::new(top, file.route, file.escalation, !file.client.is_empty())?;
         let clients = clients::read(file.client, &mut routes)?;
         let mut warnings = routes.warnings(file.heartbeat.is_some());
         watched.check_parents(&mut warnings)?;

@@ -1,10 +1,13 @@
 //! Channels and routes: which destinations get a copy of an alert, and in what role.
 
+mod escalation;
+
 use std::collections::BTreeMap;
 
 use lettre::message::{Mailbox, Mailboxes};
 use serde::Deserialize;
 
+pub use self::escalation::EscalationTable;
 use super::document::Invalid;
 use crate::{
     channel::{Channel, email},
@@ -12,6 +15,7 @@ use crate::{
         delivery::{Audience, Role},
         name::{self, MAX_NAME, Name, Patterns},
         subject::Subject,
+        telling::escalation::Step,
         text,
     },
 };
@@ -101,11 +105,14 @@ impl Route {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Routes {
     /// The top level first.
     routes: Vec<Route>,
     pub destinations: BTreeMap<String, Channel>,
+    /// The steps of escalation, and a route for each.
+    steps: Vec<Step>,
+    step_routes: Vec<Route>,
     /// One for each client that has `report_to`. They get nothing but its reports.
     for_reports: Vec<Route>,
     /// The top level's, from which others take their server and sender.
@@ -113,22 +120,26 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub(super) fn new(top: Channels, named: Vec<RouteTable>, has_clients: bool) -> Result<Routes, Invalid> {
-        let mut routes = Routes {
-            routes: Vec::new(),
-            destinations: BTreeMap::new(),
-            for_reports: Vec::new(),
-            email: top.email.clone(),
-        };
+    pub(super) fn new(
+        top: Channels,
+        named: Vec<RouteTable>,
+        steps: Vec<EscalationTable>,
+        has_clients: bool,
+    ) -> Result<Routes, Invalid> {
+        let mut routes = Routes { email: top.email.clone(), ..Routes::default() };
         let inherited = top.email.clone();
-        if top.email.as_ref().is_some_and(|email| email.to.is_empty()) && named.is_empty() && !has_clients {
+        if top.email.as_ref().is_some_and(|email| email.to.is_empty())
+            && named.is_empty()
+            && steps.is_empty()
+            && !has_clients
+        {
             return Err(Invalid::new("email", "the key to is missing"));
         }
         routes.add(String::new(), None, top, None)?;
         for (index, table) in named.into_iter().enumerate() {
             routes.add_named(table, inherited.as_ref()).map_err(|invalid| invalid.within(format!("route.{index}")))?;
         }
-        Ok(routes)
+        routes.with_escalation(steps)
     }
 
     fn add_named(&mut self, mut table: RouteTable, inherited: Option<&Email>) -> Result<(), Invalid> {
@@ -257,6 +268,9 @@ impl Routes {
             }
             top if top.has(Role::Chat) && !top.has(Role::Fallback) && !has_heartbeat => {
                 "if Slack or another chat fails, nobody will know: add [email] as its fallback, or a [heartbeat]"
+            }
+            top if top.copies.iter().all(|(name, ..)| self.destinations[name].audience() == Audience::Pager) => {
+                "PagerDuty gets only trouble, so the digest and notices go only to the log; add [slack] or [email]"
             }
             _ => return Vec::new(),
         };

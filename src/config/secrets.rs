@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 /// The keys whose values an error may quote. A key that is not here is taken to be secret.
-const PLAIN: &str = "auto backoff read_only ca_file chat_id closed confirm confirm_within cron dead_letters depends_on duration every expires fallback_after \
+const PLAIN: &str = "after allow channel auto backoff read_only ca_file chat_id closed confirm confirm_within cron dead_letters depends_on duration every expires fallback_after \
     fail_on from glob grace holidays ignore instance keys learn listen match max max_age max_attempts max_body max_drop max_failed max_runtime max_wait mention method min \
     min_runtime name node ok_exit paths remind_every repeat_after runs select tags timeout timezone to tolerate urgent warn within workflow";
 

@@ -37,6 +37,8 @@ pub fn flatten(key: &str, value: &DeValue, settings: &mut Vec<Setting>) {
 /// A hash that is the same for two configurations only if their channels and routes are.
 pub fn channels_fingerprint(settings: &[Setting], routes: &Routes) -> String {
     let is_channel = |table: &str| routes.destinations.values().any(|channel| channel.kind() == table);
-    let of_channels = settings.iter().filter(|setting| setting.table() == "route" || is_channel(setting.table()));
+    let of_channels = settings
+        .iter()
+        .filter(|setting| matches!(setting.table(), "route" | "escalation") || is_channel(setting.table()));
     fingerprint::digest(of_channels.map(|Setting { key, value }| format!("{key}={value:?}\n")).collect::<String>())
 }

@@ -7,7 +7,10 @@ use tokio::sync::mpsc;
 use super::systemd;
 use crate::{
     config::{Config, Place},
-    domain::alert::{Alert, AlertKind, Event},
+    domain::{
+        alert::{Alert, AlertKind, Event},
+        time::Time,
+    },
     http::api::agent::ReloadRequest,
     outbound,
     service::{App, incidents, presence},
@@ -60,10 +63,14 @@ fn load(place: &Place, running: &Config) -> Result<Config, String> {
     Ok(new)
 }
 
+pub fn refusal_notice(why: &str, now: Time) -> Alert {
+    Alert::new(Event::Notice, AlertKind::Config, "The configuration was not reloaded", now)
+        .field("Error", why)
+        .section("", ["The earlier configuration is still in force."])
+}
+
 async fn announce_refusal(app: &App, why: &str) {
     tracing::error!("the configuration was not reloaded: {why}");
-    let alert = Alert::new(Event::Notice, AlertKind::Config, "The configuration was not reloaded", app.clock.now())
-        .field("Error", why)
-        .section("", ["The earlier configuration is still in force."]);
+    let alert = refusal_notice(why, app.clock.now());
     incidents::announce(app, alert).await.unwrap_or_else(|error| tracing::error!("reloading: {error}"));
 }

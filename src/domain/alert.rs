@@ -1,11 +1,19 @@
 //! An alert: one thing to tell people, as a document that every channel can render.
 
+mod times;
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{incident::Kind, report::Report, text, time::Time};
+pub use self::times::replace_times;
+use super::{
+    incident::Kind,
+    report::Report,
+    text,
+    time::{Time, Zone},
+};
 
 words! {
     pub enum Event {
@@ -14,6 +22,13 @@ words! {
         Reminder = "reminder",
         Resolved = "resolved",
         Notice = "notice",
+    }
+}
+
+impl Event {
+    /// A notice of an incident's kind says that its subject is no longer watched.
+    pub fn ends_trouble(self, kind: AlertKind) -> bool {
+        self == Event::Resolved || (self == Event::Notice && matches!(kind, AlertKind::Incident(_)))
     }
 }
 
@@ -106,12 +121,18 @@ pub struct Alert {
     pub subject: Option<String>,
     pub incident_id: Option<i64>,
     pub title: String,
+    /// What people read in place of the title, where that says too little for a lock screen. Programs get the title.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_headline: Option<String>,
     pub fields: Vec<Field>,
     pub sections: Vec<Section>,
     pub links: Vec<Link>,
     /// When it was raised, however late it is delivered.
     pub at: Time,
     pub urgent: bool,
+    /// The zone of the times in its text.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub zone: Zone,
     /// The monthly report that it carries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<Box<Report>>,
@@ -137,6 +158,16 @@ pub struct Link {
     pub url: Url,
 }
 
+impl Link {
+    pub fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    pub fn label_with_host(&self) -> String {
+        format!("{} ({})", self.label, self.host())
+    }
+}
+
 /// The address, if it is http(s), without any user name or password.
 pub fn web_url(address: &str) -> Option<Url> {
     let mut url = Url::parse(address.trim()).ok()?;
@@ -152,13 +183,19 @@ impl Alert {
             subject: None,
             incident_id: None,
             title: text::one_line(title.as_ref()),
+            own_headline: None,
             fields: Vec::new(),
             sections: Vec::new(),
             links: Vec::new(),
             at,
             urgent: false,
+            zone: Zone::UTC,
             report: None,
         }
+    }
+
+    pub fn with_headline(self, headline: impl AsRef<str>) -> Alert {
+        Alert { own_headline: Some(text::one_line(headline.as_ref())), ..self }
     }
 
     /// Adds a field, on one line, unless its value is empty.
@@ -186,8 +223,26 @@ impl Alert {
         self
     }
 
-    /// The title, with the subject's name if the title lacks it.
+    pub fn ends_trouble(&self) -> bool {
+        self.event.ends_trouble(self.kind)
+    }
+
+    /// Whether it says that its subject is unwell.
+    pub fn tells_of_trouble(&self) -> bool {
+        self.kind.is_about_status() && !self.ends_trouble()
+    }
+
+    /// Whether it says that anything at all is wrong.
+    pub fn is_bad_news(&self) -> bool {
+        let is_trouble = self.event != Event::Notice || matches!(self.kind, AlertKind::Error | AlertKind::DeadLetters);
+        !self.ends_trouble() && (is_trouble || self.urgent)
+    }
+
+    /// The first line that people read, which says what is wrong and where.
     pub fn headline(&self) -> String {
+        if let Some(own) = &self.own_headline {
+            return own.clone();
+        }
         match self.subject.as_deref().map(text::one_line) {
             Some(subject) if !self.title.contains(&subject) => format!("{}: {subject}", self.title),
             _ => self.title.clone(),

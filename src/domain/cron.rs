@@ -1,5 +1,7 @@
 //! Cron lines, read as Debian's cron reads them, in any time zone.
 
+mod words;
+
 use std::{
     collections::HashMap,
     fmt,
@@ -42,7 +44,15 @@ impl Cron {
 
     /// The line in English.
     pub fn describe(&self) -> String {
-        self.0.pattern.describe().trim_end_matches('.').into()
+        words::describe(&self.0.text).unwrap_or_else(|| {
+            let literal = self.0.pattern.describe();
+            literal.trim_end_matches('.').replacen("At every", "every", 1).replacen("At ", "at ", 1)
+        })
+    }
+
+    /// Whether it names hours or days, which mean nothing without their zone.
+    pub fn needs_zone(&self) -> bool {
+        !self.0.text.ends_with(" * * * *") && self.0.text != "@hourly"
     }
 
     /// The size of the clock change, if `slot` is in a skipped or repeated hour.

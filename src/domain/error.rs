@@ -318,11 +318,33 @@ impl LoggedError {
 
     /// The node and the start of the message.
     pub fn summary(&self) -> String {
-        summary(&self.node, &self.message)
+        summary(&self.node, &self.in_brief())
+    }
+
+    /// The status that the service answered with, and its own words.
+    pub fn reply(&self) -> Option<String> {
+        let status = self.http_status.or(self.message.starts_with(THROTTLING_ADVICE).then_some(429))?;
+        let has_words = !self.detail.is_empty() && !self.detail.starts_with(THROTTLING_ADVICE);
+        Some(if has_words { format!("HTTP {status}: {}", self.detail) } else { format!("HTTP {status}") })
+    }
+
+    /// Its message, or the service's reply where the message is only n8n's stock sentence for a status.
+    pub fn in_brief(&self) -> String {
+        let is_stock = fingerprint::is_stock_sentence(&self.message) || self.message.starts_with(THROTTLING_ADVICE);
+        let reply = self.reply().filter(|reply| is_stock && reply.contains(':'));
+        reply.unwrap_or_else(|| without_advice(&self.message).into())
     }
 }
 
+/// How the advice begins that n8n's HTTP node puts in the place of a 429's message.
+const THROTTLING_ADVICE: &str = "Try spacing your requests out";
+
+/// The message, or what happened if the message is only that advice.
+pub fn without_advice(message: &str) -> &str {
+    if message.starts_with(THROTTLING_ADVICE) { "Too many requests (HTTP 429)" } else { message }
+}
+
 pub fn summary(node: &str, message: &str) -> String {
-    let message = if message.is_empty() { "no error given".into() } else { text::cut(message, 200) };
+    let message = if message.is_empty() { "no error given".into() } else { text::cut(without_advice(message), 200) };
     if node.is_empty() { message } else { format!("{node}: {message}") }
 }

@@ -47,6 +47,19 @@ impl Kind {
         }
     }
 
+    /// What a subject is while it has this trouble: "failing" for an hour, or since Monday.
+    pub fn state(self) -> &'static str {
+        match self {
+            Kind::Failed => "failing",
+            Kind::Count => "giving a wrong count",
+            Kind::Invalid => "without a valid schedule",
+            Kind::Empty => "running empty",
+            Kind::Fields => "missing a field",
+            Kind::Surge => "surging",
+            other => other.as_str(),
+        }
+    }
+
     /// Whether a learned rule finds it, and not a written one.
     pub fn is_learned(self) -> bool {
         matches!(self, Kind::Quiet | Kind::Empty | Kind::Fields | Kind::Slow | Kind::Surge)
@@ -74,6 +87,9 @@ pub struct Trouble {
     /// The page of the n8n execution that shows it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub execution_url: Option<String>,
+    /// When what is unreachable last answered, which may be well before its incident opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answered_at: Option<Time>,
 }
 
 impl Trouble {
@@ -87,6 +103,7 @@ impl Trouble {
             is_drop: false,
             logged: false,
             execution_url: None,
+            answered_at: None,
         }
     }
 
@@ -95,7 +112,8 @@ impl Trouble {
     }
 
     pub fn late(rules: &Rules, deadline: Time, seen: String, zone: &Zone) -> Trouble {
-        let expected = format!("a run by {} ({}, grace {})", zone.show(deadline), rules.schedule, rules.grace());
+        let expected =
+            format!("a run by {} ({}, grace {})", zone.show(deadline), rules.schedule.describe(), rules.grace());
         Trouble::new(Kind::Late, expected, seen)
     }
 
@@ -121,7 +139,7 @@ impl Trouble {
 pub enum Verdict {
     /// Nothing either way.
     Unchanged,
-    /// With what shows it, for the recovery.
+    /// With what shows it, for the recovery. Any further lines are listed under that.
     Well(String),
     Unwell(Trouble),
 }

@@ -178,8 +178,7 @@ impl Subject {
                 Some(at) => format!("its trigger has started no run since {}", zone.show(at)),
                 None => "n8n lists no run that its trigger started".into(),
             };
-            let advice = "n8n shows it as active. Unpublish it and publish it again to restart the trigger.";
-            Trouble::late(rules, deadline, seen, zone).note(advice.to_owned())
+            Trouble::late(rules, deadline, seen, zone)
         })
     }
 

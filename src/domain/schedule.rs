@@ -108,7 +108,8 @@ impl Schedule {
     /// The schedule in English.
     pub fn describe(&self) -> String {
         match self {
-            Schedule::Cron(cron, zone) => format!("{} ({zone})", cron.describe()),
+            Schedule::Cron(cron, zone) if cron.needs_zone() => format!("{}, {zone}", cron.describe()),
+            Schedule::Cron(cron, _) => cron.describe(),
             Schedule::Any(parts) => parts.iter().map(Schedule::describe).collect::<Vec<_>>().join("; "),
             other => other.to_string(),
         }

@@ -3,7 +3,7 @@
 use super::{
     execution::{Execution, Status},
     items::Attempts,
-    run_data::{REDACTED, RunData},
+    run_data::{NO_SUCH_NODE, REDACTED, RunData},
     workflow::Workflow,
 };
 use crate::domain::{
@@ -14,6 +14,7 @@ use crate::domain::{
     polled::swallowed::Tally,
     run::Outcome,
     secret::Masker,
+    text,
     time::{Span, Time},
 };
 
@@ -89,6 +90,10 @@ pub struct Reading {
     /// Of `expect.node`.
     pub items: Count,
     pub failed_items: Count,
+    /// What `items` says, as a sentence that names its node.
+    pub items_in_words: Option<String>,
+    /// The page of a green run whose data was read.
+    pub url: Option<String>,
     /// The first failed item's node and error.
     pub first_failed: Option<String>,
     pub node_results: Vec<NodeResult>,
@@ -127,6 +132,8 @@ impl Reading {
         let mut reading = Reading {
             was_read: true,
             items: wanted.node.map(count).unwrap_or_default(),
+            items_in_words: wanted.node.map(|node| masker.mask(&count_in_words(node, data))),
+            url: Some(source.url.clone()),
             ran_for: if can_wait { Some(data.working_time()) } else { execution.duration() },
             ..Reading::unread_success()
         };
@@ -150,5 +157,17 @@ impl Reading {
             reading.letters = attempts.iter().flat_map(|node| node.filings(masker)).collect();
         }
         reading
+    }
+}
+
+fn count_in_words(node: &str, data: &RunData) -> String {
+    match (data.count(node), data.nearest_node(node)) {
+        (Ok(0), _) => format!("{node} gave no items"),
+        (Ok(count), _) => format!("{node} gave {}", text::plural(count, "item")),
+        (Err(NO_SUCH_NODE), Some(nearest)) => {
+            let nearest = text::cut(nearest, 200);
+            format!("the workflow has no node named \"{node}\". The nearest is \"{nearest}\"; correct expect.node")
+        }
+        (Err(why), _) => format!("the items of {node} could not be counted, since {why}"),
     }
 }

@@ -20,6 +20,7 @@ use crate::domain::{
 };
 
 const UNREAD: &str = "the run's data is missing or over 16 MiB";
+pub const NO_SUCH_NODE: &str = "the workflow has no node of this name";
 pub const REDACTED: &str = "n8n redacts the run's data";
 
 /// Items stay as the text that n8n sent.
@@ -163,13 +164,19 @@ impl<'a> RunData<'a> {
         named.split(' ').next()?.parse().ok()
     }
 
+    /// The name of the node that is most like `name`.
+    pub fn nearest_node(&self, name: &str) -> Option<&str> {
+        let likeness = |other: &&str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+        self.nodes.iter().map(|node| node.name.as_str()).max_by(|one, other| likeness(one).total_cmp(&likeness(other)))
+    }
+
     /// The good items of the node's first output over all its passes: none if it never ran. An error says why
     /// they cannot be counted.
     pub fn count(&self, name: &str) -> Result<usize, &'static str> {
         if let Some(why) = self.unreadable() {
             return Err(why);
         }
-        let node = self.nodes.iter().find(|node| node.name == name).ok_or("the workflow has no node of this name")?;
+        let node = self.nodes.iter().find(|node| node.name == name).ok_or(NO_SUCH_NODE)?;
         let is_filler = |items: &[Json]| {
             node.always_output_data
                 && matches!(items, [only] if only.get("json").is_none_or(|json| read::<Value>(Some(json)) == serde_json::json!({})))

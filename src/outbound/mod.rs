@@ -2,6 +2,7 @@
 
 mod client;
 mod trust;
+mod websocket;
 
 use std::{collections::BTreeMap, error::Error};
 
@@ -15,6 +16,7 @@ use url::{Host, Url};
 pub use self::{
     client::{Network, authorities, configure},
     trust::{Authorities, with_certificate_advice},
+    websocket::{WebSocket, open_websocket},
 };
 use crate::domain::{
     class::Class,

@@ -4,7 +4,12 @@ use std::collections::HashMap;
 
 use super::{Result, jobs, ledger::Ledger, names, outbox, recovery, restore};
 use crate::{
-    domain::{fingerprint, report::Month, subject::Origin},
+    config::Config,
+    domain::{
+        fingerprint,
+        report::Month,
+        subject::{Origin, Subject},
+    },
     store::subjects::Walk,
 };
 
@@ -66,8 +71,7 @@ async fn declare_subjects(ledger: &mut Ledger<'_>) -> Result<()> {
                     ledger.redeclared.add(|| name);
                     ledger.merge_layers(slot, &config.defaults);
                 }
-                // The times in [alerts] may have changed.
-                _ if holidays_changed || subject.tell_at(&config.alerts).is_some() => drop(ledger.admit(subject)),
+                _ if holidays_changed || has_something_to_tell(&subject, &config) => drop(ledger.admit(subject)),
                 _ => {}
             }
         }
@@ -95,4 +99,9 @@ async fn assign_clients(ledger: &mut Ledger<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// When that is due may have changed, with the times in `[alerts]` or the steps of escalation.
+fn has_something_to_tell(subject: &Subject, config: &Config) -> bool {
+    subject.tell_at(&config.alerts).is_some() || subject.escalate_at(config.routes.escalation()).is_some()
 }

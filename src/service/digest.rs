@@ -137,7 +137,7 @@ async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
                 routes: config.routes.all_of(&subject).iter().map(|route| route.name.clone()).collect(),
                 watched_as: subject.is_watched().then_some(subject.of_type),
                 incident: open
-                    .map(|open| format!("{} since {}", open.trouble.kind, config.zone().show(open.opened_at))),
+                    .map(|open| format!("{} since {}", open.trouble.kind.state(), config.zone().show(open.opened_at))),
                 swallowed: subject.swallowed_since(yesterday),
                 repeated_slot: subject.repeated_slot_since(yesterday, config.zone()),
                 unwatched: subject

@@ -2,6 +2,7 @@
 
 mod apply;
 pub mod bulk;
+pub mod buttons;
 pub mod chores;
 pub mod deadlines;
 pub mod delivery;
@@ -29,6 +30,7 @@ pub mod replay;
 pub mod reports;
 mod restore;
 pub mod silences;
+mod threads;
 
 use std::{
     sync::{Arc, PoisonError, RwLock},

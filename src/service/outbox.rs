@@ -18,7 +18,7 @@ use crate::{
 pub(super) const PART: usize = 2000;
 
 fn route_named<'a>(name: &str, config: &'a Config) -> &'a Route {
-    config.routes.named(name).unwrap_or(config.routes.top())
+    config.routes.named(name).or(config.routes.of_step(name)).unwrap_or(config.routes.top())
 }
 
 /// Whether the top level gets this route's undelivered alerts. Where a route continues, the next has them already.
@@ -39,6 +39,11 @@ pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored
         let alone = document.kind.stands_alone(document.urgent);
         let wanted = route_named(&alert.route, config).copies(document.urgent);
         copies.extend(wanted.map(|(destination, role)| Delivery::new(alert.id, destination, role, alone, document.at)));
+        // No email to the subject's own people can stand in for these.
+        let steps = alert.escalated_to.iter().filter_map(|name| config.routes.of_step(name));
+        let own = steps.flat_map(|step| step.copies(true)).filter(|(_, role)| *role != Role::Fallback);
+        copies
+            .extend(own.map(|(destination, _)| Delivery::new(alert.id, destination, Role::Always, alone, document.at)));
     }
     tx.add_alerts(&alerts).await?;
     tx.save_copies(&copies.iter().collect::<Vec<_>>()).await?;
@@ -96,7 +101,8 @@ pub(super) async fn reroute(tx: &mut Tx, config: &Config, now: Time) -> Result<(
                 // It stays on its route while that is one of its subject's, and else goes to the last of those.
                 let all = alert.subject_id.and_then(|id| routes.get(&id)).map_or(&[][..], Vec::as_slice);
                 let of_subject = all.iter().find(|route| route.name == alert.route).or(all.last()).copied();
-                let route = of_subject.unwrap_or(route_named(&alert.route, config));
+                let route =
+                    config.routes.of_step(&alert.route).or(of_subject).unwrap_or(route_named(&alert.route, config));
                 alert.take_back_from_log(now);
                 alert.reroute(&route.name, route.copies(alert.urgent), exists, now);
             }

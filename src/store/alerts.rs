@@ -33,6 +33,9 @@ pub struct Stored {
     pub undelivered: bool,
     pub delivered_at: Option<Time>,
     pub via: Option<String>,
+    /// For a new alert that ends trouble, the steps of escalation that get it too.
+    #[sqlx(skip)]
+    pub escalated_to: Vec<String>,
 }
 
 impl Stored {
@@ -47,6 +50,7 @@ impl Stored {
             undelivered: false,
             delivered_at: None,
             via: None,
+            escalated_to: Vec::new(),
         }
     }
 }

@@ -33,6 +33,7 @@ const MIGRATIONS: &[&[Step]] = &[
         Step::Sql(include_str!("../../migrations/0009_people.sql")),
         Step::Rust(|tx| Box::pin(reports::date_the_old_days(tx))),
     ],
+    &[Step::Sql(include_str!("../../migrations/0010_threads.sql"))],
 ];
 
 pub(super) async fn run(store: &Store) -> Result<()> {

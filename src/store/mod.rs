@@ -37,6 +37,7 @@ pub mod silences;
 mod sqlite;
 pub mod subjects;
 pub mod tallies;
+mod threads;
 pub mod witness;
 
 use std::path::PathBuf;

@@ -26,11 +26,14 @@ pub const LETTERS: Finished = Finished {
 pub const ERRORS: Finished =
     Finished { dependants: &[("occurrence", "error_id")], ..finished("error", "id", "resolved_at <= $1") };
 pub const ALERTS: Finished = Finished {
-    dependants: &[("delivery", "alert_id")],
+    dependants: &[("delivery", "alert_id"), ("posted", "alert_id"), ("press", "alert_id")],
     ..finished(
         "alert",
         "id",
-        "delivered_at <= $1 AND NOT EXISTS (SELECT 1 FROM delivery WHERE alert_id = id AND state = 'pending')",
+        "delivered_at <= $1 AND NOT EXISTS (SELECT 1 FROM delivery WHERE alert_id = id AND state = 'pending')
+            AND (incident_id IS NULL OR NOT EXISTS (
+                SELECT 1 FROM posted JOIN incident ON incident.id = incident_id
+                WHERE alert_id = alert.id AND resolved_at IS NULL))",
     )
 };
 pub const INCIDENTS: Finished = finished("incident", "id", "resolved_at <= $1");

@@ -111,6 +111,7 @@ fn columns(now: Time) -> Vec<Column> {
         word!(AlertKind, "alert", "id", "kind", "database", &Kind::WORDS),
         word!(delivery::Role, "delivery", copy, "role", "always"),
         word!(delivery::State, "delivery", copy, "state", "pending"),
+        word!(delivery::thread::Button, "press", "alert_id || ' ' || button", "button", "retry"),
         word!(Class, "error", "id", "class", "unknown"),
         word!(error::Status, "error", "id", "status", "failed"),
         word!(Class, "letter", "id", "class", "unknown"),

@@ -29,7 +29,7 @@ on_both! {
         world.ping("backup").await;
         world.pass("5m").await;
         let page = visitor.page("").await;
-        assert_has!(page, "<h1>1 open incident<", "At 03:00 (UTC)", "5m ago", "in 55m", "checks/feed", "API key");
+        assert_has!(page, "<h1>1 open incident<", "every day at 03:00, UTC", "5m ago", "in 55m", "checks/feed", "API key");
         assert_has!(page, "Last 20 runs: 19 good, 1 bad", "Last 1 run: 1 good, 0 bad", r#"<option value="infra">"#);
         assert!(page.find("CRM sync has a wrong count").unwrap() < page.find("monitors/backup").unwrap());
         for filter in ["?tag=INFRA", "?search=ack", "?status=ok&type=monitor", "?limit=1"] {

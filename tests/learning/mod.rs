@@ -5,5 +5,5 @@ mod holidays;
 mod pings;
 mod rhythm;
 mod streams;
-mod workflows;
+pub mod workflows;
 mod year;

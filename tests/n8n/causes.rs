@@ -155,7 +155,7 @@ async fn a_tool_whose_credential_is_refused_is_one_alert_that_hides_no_later_fai
     assert_eq!(json!([error["swallowed"], error["class"], error["count"]]), json!([true, "auth", 2]));
     assert_eq!(world.status("monitors/leads").await, "ok");
     n8n.list(4, "w0", "webhook", "error", "09:01:10");
-    assert_has!(world.polls(&[FAILED]).await, "Your request is invalid");
+    assert_has!(world.polls(&[FAILED]).await, "HTTP 422: Validation failed");
 }
 
 #[tokio::test]

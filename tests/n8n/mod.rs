@@ -32,11 +32,11 @@ fn schedule(rule: Value) -> Value {
     node("Schedule Trigger", "scheduleTrigger", json!({"rule": {"interval": [rule]}}))
 }
 
-fn cron(expression: &str) -> Value {
+pub fn cron(expression: &str) -> Value {
     schedule(json!({"field": "cronExpression", "expression": expression}))
 }
 
-fn webhook() -> Value {
+pub fn webhook() -> Value {
     node("Webhook", "webhook", json!({}))
 }
 

@@ -8,6 +8,7 @@ pub mod fake;
 pub mod n8n;
 pub mod process;
 pub mod setup;
+pub mod slack_app;
 pub mod smtp;
 pub mod visitor;
 pub mod world;

@@ -46,9 +46,7 @@ impl Transport for Mailbox {
 
 impl Mailbox {
     fn compose(&self, message: &Message, now: Time) -> Result<lettre::Message, lettre::error::Error> {
-        let first = message.in_full().next().filter(|_| message.total > 1);
-        let subject =
-            message.title() + &first.map(|first| format!(", first: {}", first.headline())).unwrap_or_default();
+        let subject = message.title();
         let why = message.standing_in.as_ref().map(|reply| format!("This comes by email because {reply}"));
         let plain = message.plain(200_000, verbatim, bare_link);
         let plain = why.iter().fold(plain, |plain, why| format!("{plain}\n\n{why}"));
@@ -82,7 +80,7 @@ fn page(message: &Message, why: Option<&str>) -> Markup {
 
 fn article(alert: &Alert) -> Markup {
     html! {
-        h2 style="font-size: 18px" { (alert.title) }
+        h2 style="font-size: 18px" { (alert.headline()) }
         table {
             @for field in &alert.fields {
                 tr { th align="left" valign="top" style="padding-right: 1em" { (field.label) } td { (field.value) } }

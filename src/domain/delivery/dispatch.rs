@@ -10,6 +10,7 @@
 use super::{COPIES_EXPIRE, LOG, REFUSED_RETRY, Role, State, channel_of};
 use crate::domain::{
     alert::{AlertKind, Event},
+    telling::escalation,
     time::Time,
 };
 
@@ -123,6 +124,14 @@ impl Dispatch {
         }
     }
 
+    /// The destination has no use for it. If no other is to have it either, the log has had it.
+    pub fn declined_by(&mut self, destination: &str, now: Time) {
+        self.cancel(|copy| copy.destination == destination);
+        if !self.copies.iter().any(|copy| copy.state == State::Pending) {
+            self.reached_someone(LOG, now);
+        }
+    }
+
     pub(super) fn failed_at(&mut self, destination: &str, why: &str) {
         self.change(destination, |copy| copy.failure = Some(why.into()));
     }
@@ -168,6 +177,12 @@ impl Dispatch {
         if !self.kind.is_about_status() || !later.kind.is_about_status() || both_are_errors {
             return;
         }
+        // An escalation goes to other people than the alerts around it, and says nothing that makes those untrue.
+        // Only the end of the trouble outdates it.
+        let is_escalation = escalation::is_step(&self.route) && !later.event.ends_trouble(later.kind);
+        if self.route != later.route && (is_escalation || escalation::is_step(&later.route)) {
+            return;
+        }
         self.cancel(|copy| later.copy_for(&copy.destination).is_none_or(|its_copy| !its_copy.is_live()));
         if !self.copies.iter().any(|copy| copy.state == State::Pending) {
             self.reached_someone(destination, now);
@@ -203,7 +218,9 @@ impl Dispatch {
             self.delivered_at.is_none() || *role == Role::Fallback || (has_moved && was_waiting)
         };
         let owed: Vec<_> = wanted.filter(is_owed).collect();
-        self.cancel(|copy| has_moved || !exists(&copy.destination));
+        // Those whom the trouble was escalated to hear of its end, whichever route that takes.
+        let has_left = |copy: &Delivery| has_moved && !escalation::is_step(&copy.destination);
+        self.cancel(|copy| has_left(copy) || !exists(&copy.destination));
         if has_moved {
             self.route = route.into();
             self.undelivered = false;

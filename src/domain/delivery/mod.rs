@@ -4,11 +4,12 @@ pub mod backlog;
 mod dispatch;
 mod outbox;
 mod pace;
+pub mod thread;
 
 pub use self::{
     dispatch::{Delivery, Dispatch},
     outbox::{Attempt, Queued, take_along},
-    pace::Pace,
+    pace::{Pace, SharedLimit},
 };
 use super::time::Span;
 
@@ -71,6 +72,8 @@ words! {
         Mailbox = "mailbox",
         /// It gets every alert whole, with no pacing.
         Program = "program",
+        /// It gets only trouble and its end, one alert at a time.
+        Pager = "pager",
     }
 }
 
@@ -80,7 +83,7 @@ impl Role {
         match audience {
             Audience::Chat => Role::Chat,
             Audience::Mailbox if has_chat && !urgent => Role::Fallback,
-            Audience::Mailbox | Audience::Program => Role::Always,
+            Audience::Mailbox | Audience::Program | Audience::Pager => Role::Always,
         }
     }
 }

@@ -26,6 +26,29 @@ pub struct Pace {
     asked_to_wait: bool,
 }
 
+/// A limit on several destinations together: ten messages at once, and then one every `earns_one`.
+#[derive(Clone, Copy, Debug)]
+pub struct SharedLimit {
+    /// Its `Pace` is stored under this, as a destination's is.
+    pub name: &'static str,
+    pub earns_one: Span,
+}
+
+impl SharedLimit {
+    pub fn ready_at(self, pace: &Pace) -> Time {
+        pace.rested_at - self.earns_one * (Pace::BURST - 1)
+    }
+
+    /// Whether the next message is the last for a while, and so should take all that waits.
+    pub fn is_nearly_spent(self, pace: &Pace, now: Time) -> bool {
+        self.ready_at(pace) + self.earns_one > now
+    }
+
+    pub fn spend(self, pace: &mut Pace, now: Time) {
+        pace.rested_at = pace.rested_at.max(now) + self.earns_one;
+    }
+}
+
 impl Pace {
     const BURST: i64 = 10;
     const EARNS_ONE: Span = Span::mins(1);
@@ -39,6 +62,11 @@ impl Pace {
     /// When it has earned its next message.
     pub fn limit_ends_at(&self) -> Time {
         self.rested_at - Pace::EARNS_ONE * (Pace::BURST - 1)
+    }
+
+    /// Whether it can take this many messages before the one-a-minute limit begins.
+    pub fn has_room_for(&self, messages: usize, now: Time) -> bool {
+        self.rested_at.max(now) + Pace::EARNS_ONE * messages as i64 <= now + Pace::EARNS_ONE * Pace::BURST
     }
 
     /// What it answered during the present run of attempts, if it has answered at all.

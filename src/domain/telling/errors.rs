@@ -8,7 +8,7 @@ use super::{Occasion, Settings};
 use crate::domain::{
     alert::{Alert, AlertKind, Event},
     class::Class,
-    error::LoggedError,
+    error::{LoggedError, without_advice},
     is_default,
     subject::Subject,
     text,
@@ -165,6 +165,9 @@ impl Topic {
                     false => "Workflow Failed".into(),
                 };
                 let alert = subject.alert(event, AlertKind::Error, title, now).field("Workflow", &subject.name);
+                let commonest = due.first().and_then(|error| error_texts.get(&error.id)).map(LoggedError::summary);
+                let headline = format!("{}, {} errors: {}", alert.headline(), due.len(), commonest.unwrap_or_default());
+                let alert = alert.with_headline(text::cut(&headline, 200));
                 Some(subject.with_what_changed(with_list(alert, &due, error_texts), now, is_swallowed, &settings.zone))
             }
         };
@@ -221,14 +224,22 @@ fn one(subject: &Subject, error: &LoggedError, choice: Choice, settings: &Settin
         false => "Workflow Failed".into(),
     };
     let unnoticed = if error.swallowed { "The workflow carried on, so n8n shows the run as a success." } else { "" };
-    let alert = (subject.alert(event, AlertKind::Error, title, now).field("Workflow", &subject.name))
-        .field("Failed Node", &error.node)
-        .field("Error", &error.message)
-        .field("Credential", error.credential.as_deref().filter(|_| is_refused).unwrap_or_default())
-        .field("Time", settings.zone.show(error.last_seen_at))
-        .section("", [error.detail.as_str(), &history, &error.circumstances, unnoticed, advice])
-        .section("Notes", error.notes.lines().filter(|_| error.returned))
-        .link("View Execution", error.url.as_deref());
+    let at_node = if error.node.is_empty() { String::new() } else { format!(" at {}", text::cut(&error.node, 40)) };
+    let place =
+        if error.swallowed { title.clone() } else { format!("{title}: {}{at_node}", text::cut(&subject.name, 60)) };
+    let headline = format!("{place}: {}", text::cut(&error.in_brief(), 120));
+    let reply = error.reply();
+    let detail = if reply.is_some() { "" } else { &error.detail };
+    let alert =
+        (subject.alert(event, AlertKind::Error, title, now).with_headline(headline).field("Workflow", &subject.name))
+            .field("Failed Node", &error.node)
+            .field("Error", without_advice(&error.message))
+            .field("Reply", reply.as_deref().unwrap_or_default())
+            .field("Credential", error.credential.as_deref().filter(|_| is_refused).unwrap_or_default())
+            .field("Time", settings.zone.show(error.last_seen_at))
+            .section("", [detail, &history, &error.circumstances, unnoticed, advice])
+            .section("Notes", error.notes.lines().filter(|_| error.returned))
+            .link("View Execution", error.url.as_deref());
     subject.with_what_changed(alert, error.last_seen_at, error.swallowed, &settings.zone)
 }
 

@@ -2,6 +2,7 @@
 //! is true gives an alert, a later time to look again, or nothing.
 
 pub mod errors;
+pub mod escalation;
 pub mod hold;
 pub mod letters;
 pub mod shared;
@@ -57,6 +58,8 @@ pub struct Told {
     pub errors: errors::Topic,
     #[serde(skip_serializing_if = "is_default")]
     pub letters: letters::Topic,
+    #[serde(skip_serializing_if = "is_default")]
+    pub escalation: escalation::Topic,
 }
 
 impl Told {
@@ -71,6 +74,7 @@ impl Told {
         self.status.rewind(now);
         self.errors.rewind(now);
         self.letters.rewind(now);
+        self.escalation.rewind(now);
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use crate::domain::{
     alert::{Alert, AlertKind, Event},
     class::Class,
-    error::LoggedError,
+    error::{LoggedError, without_advice},
     text,
     time::{Span, Time},
 };
@@ -82,9 +82,9 @@ pub fn tell(members: &[Member], now: Time) -> Option<Alert> {
     let (first, own_alert) = *untold.first()?;
     let told = members.iter().filter(|member| untold.iter().all(|(it, _)| it.subject_id != member.subject_id));
     let told: BTreeSet<_> = told.map(|member| (member.workflow.clone(), member.subject_id)).collect();
-    let told_names = text::first_of(told.iter().map(|(name, _)| name.clone()), LISTED, told.len()).join(", ");
+    let told_names = text::first_of(told.iter().map(|(name, _)| name.clone()), LISTED, told.len());
     if untold.len() == 1 {
-        return Some(Alert { at: now, ..own_alert.clone() }.field("Same cause as", told_names));
+        return Some(Alert { at: now, ..own_alert.clone() }.field("Same cause as", told_names.join(", ")));
     }
     let workflows = text::plural(members.iter().map(|it| it.subject_id).collect::<BTreeSet<_>>().len(), "workflow");
     let credential = first.credential.as_ref();
@@ -96,11 +96,15 @@ pub fn tell(members: &[Member], now: Time) -> Option<Alert> {
         true => Alert::new(Event::Reminder, AlertKind::Error, format!("Reminder: {title}"), now),
         false => Alert::new(Event::Opened, AlertKind::Error, title, now),
     };
+    alert.own_headline =
+        Some(text::one_line(&format!("{}: {}", alert.title, text::cut(without_advice(&first.message), 120))));
     alert.links = own_alert.links.clone();
     let lines = text::first_of(untold.iter().map(|(member, _)| member.line(first)), LISTED, untold.len());
-    let alert = (alert.field("Credential", credential.map_or("", String::as_str)).field("Error", &first.message))
-        .section("", [&first.detail])
-        .section("Workflows", lines)
-        .section("Told already", [told_names]);
+    let alert = (alert
+        .field("Credential", credential.map_or("", String::as_str))
+        .field("Error", without_advice(&first.message)))
+    .section("", [&first.detail])
+    .section("Workflows", lines)
+    .section("Told already", told_names);
     Some(alert)
 }

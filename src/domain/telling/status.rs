@@ -122,7 +122,8 @@ impl Topic {
     pub(in crate::domain) fn resolved(&mut self, incident: &Incident, seen: String, now: Time) {
         self.changed_at = now;
         let from = incident.trouble.kind;
-        let recovery = Recovery { incident_id: incident.id, from, since: incident.opened_at, seen, accepted: false };
+        let since = incident.trouble.answered_at.unwrap_or(incident.opened_at);
+        let recovery = Recovery { incident_id: incident.id, from, since, seen, accepted: false };
         // A hold may have kept the failure's error back. Once that is told, this must follow it.
         self.recovery = (self.believed_unwell() || from == Kind::Failed).then_some(recovery);
     }
@@ -140,7 +141,7 @@ impl Topic {
         }
     }
 
-    fn is_acknowledged(&self, subject: &Subject) -> bool {
+    pub fn is_acknowledged(&self, subject: &Subject) -> bool {
         let incident = subject.state.incident.as_ref();
         self.flapping_acknowledged_at.or(incident.and_then(|incident| incident.acknowledged_at)).is_some()
     }

@@ -30,8 +30,10 @@ impl Topic {
             alert = with_trouble(alert, incident, zone);
         } else if let Some(Recovery { from, since, seen, .. }) = recovery {
             let lasted = (self.changed_at - *since).rough();
-            alert = (alert.field("Seen", seen).field("Since", zone.show(self.changed_at)))
-                .field("Was", format!("{from} for {lasted}, from {}", zone.show(*since)));
+            let mut seen = seen.lines();
+            alert = (alert.field("Seen", seen.next().unwrap_or_default()).field("Since", zone.show(self.changed_at)))
+                .field("Was", format!("{} for {lasted}, from {}", from.state(), zone.show(*since)))
+                .section("", seen);
         }
         let flapping = format!(
             "It keeps failing and recovering. The next alert comes once it has stayed well, or unwell, for {}.",
@@ -59,11 +61,14 @@ impl Topic {
     }
 }
 
-fn with_trouble(alert: Alert, incident: &Incident, zone: &Zone) -> Alert {
+pub(super) fn with_trouble(alert: Alert, incident: &Incident, zone: &Zone) -> Alert {
     let trouble = &incident.trouble;
+    // "Has a wrong count" says little without the count.
+    let headline = format!("{}: {}", alert.title, text::cut(&trouble.seen, 150));
+    let alert = if trouble.kind == Kind::Count { alert.with_headline(headline) } else { alert };
     let log: Vec<_> = incident.log().lines().collect();
     (alert.field("Expected", &trouble.expected).field("Seen", &trouble.seen))
-        .field("Since", zone.show(incident.opened_at))
+        .field("Since", zone.show(trouble.answered_at.unwrap_or(incident.opened_at)))
         .section("", &trouble.notes)
         .section("", incident.earlier_causes())
         .section(redaction::LOG_HEADING, &log[log.len().saturating_sub(LOG_LINES)..])

@@ -85,6 +85,7 @@ pub fn take(watch: &Watch, monitor: &mut Subject, run_id: i64, ended: Ended, now
             Verdict::Unwell(Trouble { logged: true, ..Trouble::failed(seen) })
         }
         (Verdict::Unwell(trouble), None, _) => {
+            let trouble = naming_the_node(trouble, &report.counts, reading);
             Verdict::Unwell(trouble.note(reading.first_failed.as_ref().map(|it| format!("The first to fail: {it}"))))
         }
         (Verdict::Well(_), _, Some(outlasted)) => Verdict::Unwell(outlasted),
@@ -137,6 +138,20 @@ fn end_run(monitor: &mut Subject, run_id: i64, report: &Report, outcome: Outcome
         verdict,
         swallowed: Vec::new(),
     }
+}
+
+/// Links a wrong count to its execution, and names the node if that is where the count came from.
+fn naming_the_node(mut trouble: Trouble, counts: &Counts, reading: &Reading) -> Trouble {
+    if trouble.kind != Kind::Count {
+        return trouble;
+    }
+    trouble.execution_url = reading.url.clone();
+    let is_about_the_node = trouble.seen == counts.describe() && counts.succeeded == reading.items;
+    if let Some(words) = reading.items_in_words.as_ref().filter(|_| is_about_the_node) {
+        let failed = counts.failed.number().filter(|failed| *failed > 0).map(|failed| format!(", and {failed} failed"));
+        trouble.seen = format!("{words}{}", failed.unwrap_or_default());
+    }
+    trouble
 }
 
 /// Keeps what the digest says of a green run.

@@ -115,7 +115,18 @@ fn verdict_on_runs(watch: &Watch, monitor: &mut Subject, is_judged: bool, was_st
 fn with_likely_causes(watch: &Watch, late: Trouble) -> Trouble {
     let may_fail_unseen = watch.workflow.settings.saves_failures == Some(false);
     let flaw = watch.workflow.triggers.invalid.as_ref();
-    late.note(may_fail_unseen.then(|| "Its failed runs are not saved, so it may be running and failing.".into()))
+    let triggers = &watch.workflow.triggers;
+    let advice = match triggers.poll_gap {
+        _ if !triggers.is_event_driven() => {
+            "n8n shows it as active. Unpublish it and publish it again to restart the trigger."
+        }
+        Some(_) => {
+            "Its trigger polls, and runs it only when there is something new. Check that its source has new data."
+        }
+        None => "It runs only when it is called. Check that its sender is still sending, and to the right address.",
+    };
+    late.note(advice.to_owned())
+        .note(may_fail_unseen.then(|| "Its failed runs are not saved, so it may be running and failing.".into()))
         .note(flaw.map(|flaw| format!("The cause may be that {}.", watch.masker.mask(flaw))))
 }
 

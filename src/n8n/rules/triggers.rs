@@ -98,7 +98,7 @@ pub fn excuse_after_outage(watch: &Watch, monitor: &mut Subject, due: Time) -> O
         return None;
     }
     monitor.state.monitor.reschedule(&monitor.rules, watch.now);
-    (!watch.hides_successes()).then(|| format!("{} (due {})", monitor.name, watch.zone(monitor).show(due)))
+    (!watch.hides_successes()).then(|| format!("{} (due {})", monitor.name, watch.alert_zone.show(due)))
 }
 
 /// Whether a trigger started this execution well after its workflow was seen to be switched off.

@@ -1,6 +1,7 @@
 //! One transaction's changes to subjects. Whatever changes what is true goes through here, so the
 //! incidents and alerts that follow from it are committed with it, in one statement a table.
 
+mod escalation;
 mod parents;
 mod telling;
 mod watch;
@@ -212,6 +213,7 @@ impl<'a> Ledger<'a> {
     pub async fn flush(&mut self) -> Result<()> {
         for slot in (0..self.entries.len()).map(Slot) {
             self.tell(slot).await?;
+            self.escalate(slot).await?;
             self.set_wake(slot);
         }
         let (mut states, mut rows) = (Vec::new(), Vec::new());
@@ -232,6 +234,7 @@ impl<'a> Ledger<'a> {
         if std::mem::take(&mut self.wake_held_children) {
             self.nudge_deadlines |= self.tx.wake_held_children(self.now).await?;
         }
+        self.outdate_threads().await?;
         self.nudge_delivery |= !self.alerts.is_empty();
         outbox::enqueue(&mut self.tx, &self.config, std::mem::take(&mut self.alerts)).await?;
         self.entries.clear();
@@ -241,12 +244,26 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
+    /// Has the messages that stay true looked at again, for each subject whose incident or story has moved on.
+    async fn outdate_threads(&mut self) -> Result<()> {
+        let of_incidents = self.incidents.values().map(|change| change.subject_id);
+        let subject_ids: Vec<_> = of_incidents.chain(self.alerts.iter().filter_map(|alert| alert.subject_id)).collect();
+        let mut channels = self.config.routes.destinations.values();
+        if !subject_ids.is_empty() && channels.any(|channel| channel.threaded().is_some()) {
+            self.tx.outdate_threads(&subject_ids, self.now).await?;
+            self.nudge_delivery = true;
+        }
+        Ok(())
+    }
+
     /// A look that comes too early is harmless, so a time that is still ahead is only ever brought
     /// forward. A healthy monitor's pings then leave the index alone.
     fn set_wake(&mut self, slot: Slot) {
         let Entry { subject, hold, .. } = &mut self.entries[slot.0];
         let tell_at = match *hold {
-            None => subject.tell_at(&self.config.alerts),
+            None => {
+                earliest([subject.tell_at(&self.config.alerts), subject.escalate_at(self.config.routes.escalation())])
+            }
             Some(Hold::Until(end)) => Some(end),
             Some(Hold::UntilParentRecovers | Hold::WhilePaused) => None,
         };

@@ -83,25 +83,31 @@ impl Ledger<'_> {
 
     /// Puts an alert about one subject in the outbox, for that subject's route, whatever holds there are.
     pub fn post_about(&mut self, slot: Slot, alert: Alert) {
-        let (config, subject) = (self.config.clone(), &self[slot]);
-        let id = subject.id;
+        let mut escalated_to = if alert.ends_trouble() { self[slot].state.told.escalation.end() } else { Vec::new() };
+        let alert = self.about(slot, alert);
+        // Each route gets an alert of its own, so that what fails on one has no effect on another.
+        for route in self.config.routes.all_of(&self.entries[slot.0].subject) {
+            let stored = Stored::new(Some(self[slot].id), &route.name, alert.clone());
+            self.alerts.push(Stored { escalated_to: std::mem::take(&mut escalated_to), ..stored });
+        }
+    }
+
+    /// Gives an alert its subject's links and zone.
+    pub(super) fn about(&self, slot: Slot, alert: Alert) -> Alert {
+        let subject = &self[slot];
         let page = alert.incident_id.map_or_else(|| subject.page(), |incident| format!("incidents/{incident}"));
         let workflow = subject.rules.n8n.as_ref().filter(|_| alert.links.is_empty());
-        let alert = alert.link("Open in n8n", workflow.map(|link| link.url.as_str()));
-        // Each route gets an alert of its own, so that what fails on one has no effect on another.
-        for route in config.routes.all_of(subject) {
-            self.queue(route, alert.clone(), Some(id), &page);
-        }
+        let alert = alert
+            .link("Open in n8n", workflow.map(|link| link.url.as_str()))
+            .link("Open in flowwatch", self.config.page_url(&page).as_deref());
+        // Some of its times may have been written in the configured zone, and others in the subject's own.
+        Alert { zone: self.config.zone().clone(), ..alert }.in_zone(subject.rules.zone(self.config.zone()))
     }
 
     /// Puts an alert that is not about one subject in the outbox.
     pub fn post(&mut self, route: &Route, alert: Alert) {
-        self.queue(route, alert, None, "");
-    }
-
-    fn queue(&mut self, route: &Route, alert: Alert, subject_id: Option<i64>, page: &str) {
-        let document = alert.link("Open in flowwatch", self.config.page_url(page).as_deref());
-        self.alerts.push(Stored::new(subject_id, &route.name, document));
+        let alert = alert.link("Open in flowwatch", self.config.page_url("").as_deref());
+        self.alerts.push(Stored::new(None, &route.name, Alert { zone: self.config.zone().clone(), ..alert }));
     }
 
     /// The commonest first.

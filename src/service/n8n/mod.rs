@@ -126,7 +126,9 @@ pub async fn poll(app: &App, config: &Config, instance: &Instance) -> Result<Rea
         return Ok(Reading { value: active_count(&poll.workflows), verdict: Verdict::Well("n8n answers".into()) });
     }
     let trouble = Trouble::new(Kind::Unreachable, "an answer from n8n's API", fault.why);
-    let note = "Its workflows are not judged until it answers again.".to_owned();
+    let note =
+        "Its workflows are not judged until it answers again. If n8n itself is down, webhooks are being refused."
+            .to_owned();
     Ok(Reading { value: Value::Nothing, verdict: Verdict::Unwell(trouble.note(note)) })
 }
 
@@ -156,11 +158,12 @@ impl Poll<'_> {
         self.cursor.settle(self.began);
         let missed = std::mem::take(&mut self.memory.missed);
         self.commit(ledger).await?;
+        let webhooks = "If n8n itself was down, it refused the webhooks that were sent to it meanwhile.";
         Ok(Verdict::Well(match missed.len() {
-            0 => "n8n answers, and no scheduled run was missed".into(),
+            0 => format!("n8n answers, and no scheduled run was missed\n{webhooks}"),
             count => format!(
-                "n8n answers. It does not make up missed runs, so these are judged on their next: {}",
-                text::first_of(missed, 20, count).join(", ")
+                "n8n answers\n{webhooks}\nIt does not make up missed runs, so these are judged on their next:\n• {}",
+                text::first_of(missed, 20, count).join("\n• ")
             ),
         }))
     }

@@ -22,7 +22,7 @@ use crate::support::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-enum Protocol {
+pub(super) enum Protocol {
     /// Answers 7.
     Https,
     /// Refuses the login with the words "past TLS".
@@ -30,7 +30,7 @@ enum Protocol {
 }
 
 /// Starts a server, and gives its port.
-async fn serve(protocol: Protocol, acceptor: TlsAcceptor) -> u16 {
+pub(super) async fn serve(protocol: Protocol, acceptor: TlsAcceptor) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
     tokio::spawn(async move {

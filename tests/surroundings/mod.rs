@@ -4,6 +4,7 @@ mod certificates;
 mod databases;
 mod exec;
 mod first_steps;
+mod image;
 mod log;
 mod services;
 

@@ -29,3 +29,20 @@ CREATE TABLE set_aside (
 
 -- Filled and emptied again, to learn whether a large write would fit.
 CREATE TABLE room_probe (filler TEXT NOT NULL);
+
+-- Until now a refused alert could be sent after a later one that had made it untrue. Those that still wait are dropped,
+-- and the later one stands for them.
+UPDATE delivery SET state = 'cancelled' WHERE state = 'pending' AND EXISTS (
+    SELECT 1 FROM alert JOIN alert AS later ON later.subject_id = alert.subject_id AND later.id > alert.id
+    WHERE alert.id = delivery.alert_id AND later.delivered_at IS NOT NULL
+    AND (alert.document NOT LIKE '%"incident_id":null%' OR alert.document LIKE '%"kind":"error"%')
+    AND later.document NOT LIKE '%"incident_id":null%'
+    AND NOT EXISTS (
+        SELECT 1 FROM delivery AS its WHERE its.alert_id = later.id AND its.destination = delivery.destination
+        AND its.state IN ('pending', 'standby')
+    )
+);
+UPDATE alert SET (delivered_at, via) = (
+    SELECT delivered_at, via FROM alert AS later
+    WHERE later.subject_id = alert.subject_id AND later.id > alert.id AND later.delivered_at IS NOT NULL ORDER BY id LIMIT 1
+) WHERE delivered_at IS NULL AND NOT EXISTS (SELECT 1 FROM delivery WHERE alert_id = alert.id AND state = 'pending');

@@ -30,19 +30,31 @@ enum Source {
 pub struct Steadier {
     /// What the clock that is believed read at the start. It is absent until the first reading.
     origin: Option<Time>,
-    /// How long after the start a jump was first seen that is not believed yet.
-    doubted_since: Option<Span>,
+    doubt: Option<Doubt>,
+}
+
+/// A jump that is not believed yet.
+#[derive(Clone, Copy, Debug)]
+struct Doubt {
+    /// What the clock would have read at the start, if the jump is right.
+    origin: Time,
+    /// How long after the start it was first seen.
+    since: Span,
 }
 
 impl Steadier {
     /// The time to go by, when the system's clock reads `wall` and `elapsed` has really passed since the start.
     pub fn read(&mut self, wall: Time, elapsed: Span) -> Time {
-        let expected = *self.origin.get_or_insert(wall - elapsed) + elapsed;
-        let has_jumped = (wall - expected).max(expected - wall) > Gap::SHORTEST;
-        if has_jumped && elapsed.0 - self.doubted_since.get_or_insert(elapsed).0 < BELIEVED_AFTER.0 {
-            return expected;
+        let origin = wall - elapsed;
+        let agrees = |other: Time| (origin - other).0.abs() <= Gap::SHORTEST.0;
+        if let Some(believed) = self.origin.filter(|believed| !agrees(*believed)) {
+            let doubt = self.doubt.filter(|doubt| agrees(doubt.origin)).unwrap_or(Doubt { origin, since: elapsed });
+            if elapsed.0 - doubt.since.0 < BELIEVED_AFTER.0 {
+                self.doubt = Some(doubt);
+                return believed + elapsed;
+            }
         }
-        *self = Steadier { origin: Some(wall - elapsed), doubted_since: None };
+        *self = Steadier { origin: Some(origin), doubt: None };
         wall
     }
 }
@@ -70,7 +82,7 @@ impl Clock {
     /// Whether the system's clock had jumped at the last reading, so that times from outside cannot be judged.
     pub fn is_in_doubt(&self) -> bool {
         let Source::System { steadier, .. } = &*self.0 else { return false };
-        steadier.lock().unwrap_or_else(PoisonError::into_inner).doubted_since.is_some()
+        steadier.lock().unwrap_or_else(PoisonError::into_inner).doubt.is_some()
     }
 
     /// Moves a stopped clock, and every clone of it. The system's clock is left alone.

@@ -126,6 +126,7 @@ async fn start(config: Arc<Config>, listener: &TcpListener) -> anyhow::Result<Ar
     }
     if let Some(alert) = outage.ended(&config, clock.now()) {
         incidents::announce(&app, alert).await?;
+        outage.forget(&config);
     }
     Ok(app)
 }

@@ -15,8 +15,10 @@ const LONGEST_SERIES: Span = Span::mins(10);
 const WRONG_CLOCK_LASTS: Span = Span::days(1);
 /// A machine that boots with a wrong clock has put it right within this.
 const BOOT_CLOCK_SETTLES: Span = Span::secs(45);
-/// How much two steps of a clock can differ and still cancel out, beside a hundredth of their length.
-const NEARLY: Span = Span::secs(30);
+/// A gap this long is more likely a wrong clock than a stop.
+const IMPLAUSIBLE: Span = Span::days(90);
+/// After one, nothing is judged for this long: time for the clock to be put right, and for that to be believed.
+const WAIT_AFTER_IMPLAUSIBLE: Span = Span::secs(80);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,10 +32,13 @@ pub struct Downtime {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct SetBack {
-    by: Span,
-    /// By the clock as it was set.
-    at: Time,
+pub struct SetBack {
+    /// In all, if it was set back several times.
+    pub by: Span,
+    /// What it read after the last step.
+    pub at: Time,
+    /// The latest time that it has ever read.
+    was: Time,
 }
 
 impl Downtime {
@@ -61,17 +66,23 @@ impl Downtime {
         self.doubted.filter(|_| now < self.doubted_until).map_or(Span::ZERO, Gap::length)
     }
 
-    pub fn set_back(&mut self, by: Span, now: Time) {
-        *self = Downtime { set_back: Some(SetBack { by, at: now }), ..Downtime::default() };
+    /// When judging goes on, if a clock that is probably wrong has stopped it.
+    pub fn paused_until(&self, now: Time) -> Option<Time> {
+        let gap = self.doubted.filter(|gap| gap.length() >= IMPLAUSIBLE)?;
+        Some(gap.to + WAIT_AFTER_IMPLAUSIBLE).filter(|until| now < *until)
     }
 
-    /// If what looks like a gap is the clock returning from where it was set back to, gives how far that was.
-    pub fn take_undone_set_back(&mut self, gap: Gap) -> Option<Span> {
-        let undoes = |set_back: &mut SetBack| {
-            let SetBack { by, at } = *set_back;
-            let is_as_long = (gap.length().0 - by.0).abs() <= NEARLY.0 + by.0 / 100;
-            is_as_long && gap.length() > Gap::SHORTEST && gap.from - at <= WRONG_CLOCK_LASTS
-        };
-        self.set_back.take_if(undoes).map(|set_back| set_back.by)
+    pub fn set_back(&mut self, was: Time, now: Time) {
+        let step = SetBack { by: was - now, at: now, was };
+        let after = |earlier: SetBack| SetBack { by: Span(earlier.by.0 + step.by.0), was: earlier.was, ..step };
+        let set_back = self.set_back.filter(|earlier| was < earlier.was).map_or(step, after);
+        *self = Downtime { set_back: Some(set_back), ..Downtime::default() };
+    }
+
+    /// If what looks like a gap takes the clock back to where it was before it was set back, gives that step.
+    pub fn take_undone_set_back(&mut self, gap: Gap) -> Option<SetBack> {
+        let set_back = self.set_back.take_if(|set_back| gap.to >= set_back.was)?;
+        // A clock that gets there by running on was rightly set back.
+        (gap.length() > Gap::SHORTEST).then_some(SetBack { by: set_back.by.min(gap.length()), ..set_back })
     }
 }

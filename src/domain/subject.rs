@@ -281,6 +281,10 @@ impl Subject {
             (polled.triggered_at, polled.sampled_at) = (polled.triggered_at.min(Some(now)), None);
         }
         self.state.told.rewind(now);
+        if self.rules.expiry.is_some() {
+            // That has the credential judged again.
+            self.state.check = Check::default();
+        }
         self.state.learning.runs.rewind(now);
         self.reconsider_lateness(self.state.monitor.due_at, "it was late only by a clock that ran ahead", now)
     }

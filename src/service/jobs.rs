@@ -87,7 +87,7 @@ pub async fn due(app: &App) -> Result<Vec<Row>> {
     let due = db.due_jobs(app.clock.now()).await?;
     // A node that wakes from a freeze must not run them before it finds that another has taken over.
     let leads = due.is_empty() || app.presence.leads(&db.agent().await?, app.clock.now());
-    Ok(if leads && !app.clock.is_in_doubt() { due } else { Vec::new() })
+    Ok(if leads && !app.clock.is_in_doubt() && super::presence::paused_until(app).is_none() { due } else { Vec::new() })
 }
 
 /// Does a job's work, then records its result and its next time together, so that a crash repeats it and never skips it.

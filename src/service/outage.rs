@@ -1,6 +1,6 @@
 //! Telling people of flowwatch's own trouble, which cannot go through the outbox.
 
-use std::sync::Arc;
+use std::{fs, path::PathBuf, sync::Arc};
 
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
@@ -9,9 +9,11 @@ use crate::{
     channel::Message,
     clock::Clock,
     config::Config,
+    database::DatabaseUrl,
     domain::{
         alert::{Alert, AlertKind, Event},
         delivery::{Pace, Role, SendOutcome},
+        fingerprint,
         time::{Span, Time},
     },
 };
@@ -53,17 +55,57 @@ pub struct Outage {
     tell_at: Time,
     noted_at: Time,
     telling: JoinSet<()>,
+    /// People have been told of it, by this process or by the one before.
+    is_told: bool,
+}
+
+/// The empty file that says that people have been told of such trouble, so that a restart still owes them its end.
+/// The database is no place for it.
+fn marker(words: &Words, config: &Config) -> PathBuf {
+    match &config.access.database {
+        DatabaseUrl::Sqlite(path) => path.with_added_extension(format!("told-{}", words.kind)),
+        DatabaseUrl::Postgres(url) | DatabaseUrl::MySql(url) => {
+            let state = std::env::var_os("STATE_DIRECTORY").and_then(|list| std::env::split_paths(&list).next());
+            let node = fingerprint::digest(format!(
+                "{} {}",
+                url.0.rsplit('@').next().unwrap_or_default(),
+                config.access.server.listen
+            ));
+            state.unwrap_or_else(std::env::temp_dir).join(format!("flowwatch-{node}.told-{}", words.kind))
+        }
+    }
 }
 
 impl Outage {
     /// Of the database.
     pub fn begun(since: Time) -> Outage {
-        Outage { words: &NO_DATABASE, since, tell_at: since + TELL_AFTER, noted_at: since, telling: JoinSet::new() }
+        Outage {
+            words: &NO_DATABASE,
+            since,
+            tell_at: since + TELL_AFTER,
+            noted_at: since,
+            telling: JoinSet::new(),
+            is_told: false,
+        }
     }
 
     /// Of some of the work, while the database is there.
     pub fn of_work(since: Time) -> Outage {
         Outage { words: &FAILING_WORK, ..Outage::begun(since) }
+    }
+
+    /// This, if the process before this one told people of such trouble and never of its end.
+    pub fn if_left_over(self, config: &Config) -> Option<Outage> {
+        let told_at = fs::metadata(marker(self.words, config)).and_then(|marker| marker.modified()).ok()?;
+        let told_at = Time::from(jiff::Timestamp::try_from(told_at).ok()?);
+        Some(Outage { since: self.since.min(told_at - TELL_AFTER), is_told: true, ..self })
+    }
+
+    /// For when its end is in the outbox.
+    pub fn forget(&self, config: &Config) {
+        if self.is_told {
+            fs::remove_file(marker(self.words, config)).ok();
+        }
     }
 
     /// The title of its recovery.
@@ -76,7 +118,10 @@ impl Outage {
         let now = clock.now();
         let passed = (now - self.noted_at).clamp(Span::ZERO, LONGEST_ATTEMPT);
         (self.tell_at, self.noted_at) = (now + (self.tell_at - self.noted_at) - passed, now);
-        if self.telling.is_empty() && now >= self.tell_at {
+        if !self.is_told && now >= self.tell_at {
+            self.is_told = true;
+            // On a disk with no room even for this, only the recovery after a restart is lost.
+            fs::File::create(marker(self.words, &config)).ok();
             let alert = Alert::new(Event::Opened, self.words.kind, self.words.title, now)
                 .field("Seen", config.masker.head(why, 500))
                 .field("Since", config.zone().show(self.since))
@@ -90,7 +135,7 @@ impl Outage {
         let alert = Alert::new(Event::Resolved, self.words.kind, self.words.over, now);
         let was =
             format!("{} for {}, from {}", self.words.was, (now - self.since).rough(), config.zone().show(self.since));
-        (!self.telling.is_empty()).then(|| alert.field("Was", was))
+        self.is_told.then(|| alert.field("Was", was))
     }
 }
 

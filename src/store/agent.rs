@@ -9,8 +9,7 @@ use crate::domain::{
 };
 
 /// The tables and columns that say when a wait ends.
-const WAITS: &[(&str, &str)] =
-    &[("idempotency_key", "lease_until"), ("letter", "wake_at"), ("silence", "ends_at"), ("delivery", "not_before")];
+const WAITS: &[(&str, &str)] = &[("idempotency_key", "lease_until"), ("letter", "wake_at"), ("delivery", "not_before")];
 /// Those that say when one began.
 const WAITS_BEGUN: &[(&str, &str)] = &[("error", "told_at"), ("alert", "created_at"), ("delivery", "queued_at")];
 
@@ -74,7 +73,27 @@ impl Tx {
 
     /// Moves the waits that end after `from` forward, since the clock has come forward and no time has passed.
     pub async fn put_off_waits(&mut self, from: Time, by: Span) -> Result<()> {
-        self.shift(WAITS, from, by).await
+        self.shift(&[WAITS, &[("silence", "ends_at")]].concat(), from, by).await
+    }
+
+    /// Moves forward the stamps that were made `during` a time in which the clock was behind, or they would look old.
+    pub async fn restamp(&mut self, during: Gap, by: Span) -> Result<()> {
+        // No index has a run's time, so only the newest runs are looked at.
+        let newest_runs = "id > (SELECT max(id) - 1000000 FROM run)";
+        let stamps = [
+            ("idempotency_key", "changed_at", "TRUE"),
+            ("letter", "first_failed_at", "TRUE"),
+            ("letter", "closed_at", "TRUE"),
+            ("run", "ended_at", newest_runs),
+        ];
+        // The last mark came up to a gap's length before the clock's return.
+        let until = during.to + Gap::SHORTEST;
+        for (table, column, rows) in stamps {
+            let sql =
+                format!("UPDATE {table} SET {column} = {column} + $1 WHERE {column} BETWEEN $2 AND $3 AND {rows}");
+            self.execute(&sql, args![by, during.from, until]).await?;
+        }
+        Ok(())
     }
 
     async fn shift(&mut self, columns: &[(&str, &str)], after: Time, by: Span) -> Result<()> {
@@ -88,6 +107,9 @@ impl Tx {
     /// Moves every wait by as much as the clock was set back, from `was` to `now`.
     pub async fn rewind_waits(&mut self, was: Time, now: Time) -> Result<()> {
         self.shift(&[WAITS, WAITS_BEGUN].concat(), now, now - was).await?;
+        // An older silence was set by the clock as it is now.
+        let silences = "UPDATE silence SET created_at = created_at - $1, ends_at = ends_at - $1 WHERE created_at > $2";
+        self.execute(silences, args![was - now, now]).await?;
         self.execute("DELETE FROM destination", args![]).await.map(drop)
     }
 }

@@ -89,6 +89,13 @@ impl Db {
         self.over(sql, args![], incident_ids.iter().map(|id| args![*id]).collect()).await
     }
 
+    /// For each of these incidents, the mailboxes that got one of its alerts in a chat's place.
+    pub async fn mailboxes_told(&mut self, incident_ids: &[i64]) -> Result<Vec<(i64, String)>> {
+        let sql = "SELECT DISTINCT incident_id, destination FROM batch(id) CROSS JOIN alert JOIN delivery ON alert_id = alert.id
+            WHERE incident_id = batch.id AND role = 'fallback' AND state = 'delivered'";
+        self.over(sql, args![], incident_ids.iter().map(|id| args![*id]).collect()).await
+    }
+
     /// The subjects that have an alert which only the log has had. Nothing stands for the alerts about no subject.
     pub async fn subjects_with_logged_alerts(&mut self) -> Result<Vec<Option<i64>>> {
         self.values("SELECT DISTINCT subject_id FROM alert WHERE via = 'log'", args![]).await

@@ -31,7 +31,9 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
 }
 
 fn inodes_at(path: &Path) -> [Option<u64>; 2] {
-    [path, &beside(path, "-wal")].map(|path| fs::metadata(path).ok().map(|found| found.ino()))
+    // A database that has been emptied is as good as deleted. Its log may well be empty.
+    let file = fs::metadata(path).ok().filter(|file| file.len() > 0);
+    [file, fs::metadata(beside(path, "-wal")).ok()].map(|found| found.map(|found| found.ino()))
 }
 
 fn failed(path: &Path) -> impl Fn(std::io::Error) -> Error {
@@ -99,7 +101,7 @@ impl SqliteFile {
     pub async fn put_back(&self) -> Result<SqliteFile> {
         let path = &self.path;
         let [file, _] = inodes_at(path);
-        let is_replaced = file != self.opened_inodes()[0] && fs::metadata(path).is_ok_and(|found| found.len() > 0);
+        let is_replaced = file.is_some() && file != self.opened_inodes()[0];
         let rescued = beside(path, &format!(".rescued-{}", self.opened_inodes()[0].unwrap_or_default()));
         let replaced = || Error::Replaced { path: path.clone(), rescued: rescued.clone() };
         if is_replaced && rescued.exists() {

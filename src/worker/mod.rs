@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::{
     sync::Notify,
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_cron_scheduler::{Job, JobScheduler, JobSchedulerError};
 
@@ -21,6 +21,8 @@ const SECOND: Duration = Duration::from_secs(1);
 const MARK_EVERY: Duration = Duration::from_secs(2);
 /// How long a worker that is nudged when there is work waits before it turns anyway.
 const IDLE: Duration = Duration::from_secs(10);
+/// After a restart, work that was failing gets this long to do so again before its recovery is told.
+const TIME_TO_FAIL_AGAIN: Duration = Duration::from_secs(18);
 /// The pause between two automatic replays to one target.
 const REPLAY_SPACING: Duration = Duration::from_millis(100);
 
@@ -76,9 +78,11 @@ async fn turn<T>(app: &App, worker: &'static str, work: impl Future<Output = Res
 }
 
 async fn keep_presence(app: Arc<App>) {
-    let mut without_database = None;
-    let mut failing_work = None;
+    let started = Instant::now();
     let mut last_good = app.clock.now();
+    let mut without_database = Outage::begun(last_good).if_left_over(&app.config());
+    let mut failing_work = Outage::of_work(last_good).if_left_over(&app.config());
+    let has_left_over_trouble = failing_work.is_some();
     loop {
         sleep(if without_database.is_some() { SECOND } else { MARK_EVERY }).await;
         app.health.turned("presence");
@@ -89,7 +93,9 @@ async fn keep_presence(app: Arc<App>) {
         if has_database {
             last_good = app.clock.now();
             let trouble = Some(app.health.status().failing.join("; ")).filter(|all| !all.is_empty());
-            follow(&app, &mut failing_work, trouble, || Outage::of_work(since)).await;
+            if !has_left_over_trouble || started.elapsed() >= TIME_TO_FAIL_AGAIN {
+                follow(&app, &mut failing_work, trouble, || Outage::of_work(since)).await;
+            }
         }
     }
 }
@@ -111,6 +117,7 @@ async fn follow(app: &App, outage: &mut Option<Outage>, trouble: Option<String>,
     {
         return;
     }
+    over.forget(&config);
     tracing::info!("{}", over.end_title());
     *outage = None;
 }

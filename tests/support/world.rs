@@ -90,7 +90,8 @@ impl World {
             .await;
             if ready.destinations.is_empty() {
                 let jobs = app.store.read().await.unwrap().jobs().await.unwrap();
-                let jobs = jobs.into_iter().filter(|job| job.name != "chores").map(|job| job.next_at);
+                let jobs =
+                    jobs.into_iter().filter(|job| job.name != "chores").map(|job| job.next_at.filter(|at| *at > now));
                 return earliest(jobs.chain([deadline, ready.again_at]));
             }
         }

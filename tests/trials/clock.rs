@@ -160,6 +160,34 @@ on_both! {
     }
 }
 
+#[tokio::test]
+async fn a_clock_that_goes_back_twice_and_returns_after_a_night_blames_and_ages_nothing() {
+    let mut world = World::start(Sqlite, "[[monitor]]\nname = 'Job'\nevery = '7d'").await;
+    world.ping("job").await;
+    for _ in 0..2 {
+        jump(&world, span("30d") * -1).await;
+        world.pass("1m").await;
+    }
+    world.report("keys/commit", json!({"scope": "orders", "key": "1"})).await.ok();
+    world.restart_after("60d 10h").await;
+    world.pass("2d").await;
+    world.told(&[]).await;
+    assert_eq!(world.get("monitors/job").await["due_at"], "2027-01-11T09:00:00Z");
+    assert_eq!(world.report("keys/claim", json!({"scope": "orders", "key": "1"})).await.ok()["state"], "done");
+}
+
+#[tokio::test]
+async fn a_start_with_the_clock_a_year_ahead_tells_nothing_if_it_is_soon_put_right() {
+    let config = "[[monitor]]\nname = 'Job'\nevery = '7d'\n[[credential]]\nname = 'Key'\nexpires = 2027-06-01";
+    let mut world = World::start(Sqlite, config).await;
+    world.post("silences", json!({"match": "other", "for": "2h"})).await;
+    world.restart_after("365d").await;
+    world.pass("1m").await;
+    jump(&world, span("365d") * -1).await;
+    world.pass("5m").await;
+    assert_eq!((world.list("alerts").await.len(), world.list("silences").await.len()), (0, 1));
+}
+
 /// A second node on `first`'s database, whose clock is ahead by this much.
 async fn second_node(first: &World, config: &str, ahead: Span) -> World {
     let setup = Setup::new(Sqlite, &format!("{config}\n[database]\nurl = '{}'", first.setup.database)).await;

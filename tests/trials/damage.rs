@@ -1,6 +1,6 @@
 //! flowwatch's own faults are loud and contained: rows that cannot be read, a deleted file, and work that keeps failing.
 
-use flowwatch::service::presence;
+use flowwatch::service::{outage::Outage, presence};
 use reqwest::Method;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
@@ -12,6 +12,7 @@ use crate::support::{
     eventually,
     process::Process,
     setup::Setup,
+    span,
     world::World,
 };
 
@@ -77,6 +78,43 @@ on_both! {
         world.ping("bad").await;
         world.told(&[SET_ASIDE, "Bad has recovered"]).await;
     }
+}
+
+#[tokio::test]
+async fn a_value_of_the_wrong_type_in_sqlite_is_mended_too() {
+    for damage in ["held = 'x'", "wake_at = 'soon'", "name = CAST(x'fffe' AS TEXT)", "name = x'41'"] {
+        let mut world = World::start(Backend::Sqlite, JOBS).await;
+        execute(&world.setup.database, &format!("UPDATE subject SET {damage} WHERE slug = 'bad'")).await;
+        world.restart_after("1s").await;
+        world.told(&[SET_ASIDE]).await;
+        world.told_after("1h 59m 59s", &["Bad is late", "Good is late"]).await;
+    }
+}
+
+#[tokio::test]
+async fn an_emptied_file_is_put_back() {
+    let mut world = World::start(Backend::Sqlite, "").await;
+    world.file(json!({"workflow": "orders", "item_id": 1})).await;
+    let emptied =
+        tokio::process::Command::new("truncate").args(["-s", "0", &world.setup.database["sqlite://".len()..]]).status();
+    assert!(emptied.await.unwrap().success());
+    presence::mark(&world.app).await.unwrap();
+    world.restart_after("1s").await;
+    assert_eq!(world.list("dead-letters").await.len(), 1);
+}
+
+#[tokio::test]
+async fn the_end_of_an_outage_is_told_after_a_restart() {
+    let world = World::start(Backend::Sqlite, WEBHOOK).await;
+    let mut outage = Outage::begun(world.clock.now());
+    for _ in 0..4 {
+        world.clock.set(world.clock.now() + span("5s"));
+        outage.goes_on("the disk is full", world.app.config(), &world.clock);
+    }
+    hears(&world.setup.target, "flowwatch cannot use its database").await;
+    world.app.store.close().await;
+    let _agent = Process::run(world.setup.folder.path()).await;
+    hears(&world.setup.target, "flowwatch has its database again").await;
 }
 
 #[tokio::test]

@@ -35,14 +35,15 @@ async fn n8n_as_it_was() -> N8n {
     n8n
 }
 
-async fn upgraded(backend: Backend, n8n: &N8n) -> World {
+/// `change` is SQL that runs before the upgrade.
+async fn upgraded(backend: Backend, n8n: &N8n, change: &str) -> World {
     let setup = Setup::new(backend, &format!("{}{}", include_str!("format-1.toml"), n8n.config(""))).await;
     match setup.database.strip_prefix("sqlite://") {
         Some(file) => std::fs::write(file, include_bytes!("format-1.sqlite")).unwrap(),
         None => execute(&setup.database, include_str!("format-1.postgres.sql")).await,
     }
     // The release stopped cleanly, which hands the workers' lease back.
-    execute(&setup.database, "UPDATE agent SET leader = '', lease_until = 0").await;
+    execute(&setup.database, &format!("UPDATE agent SET leader = '', lease_until = 0; {change}")).await;
     setup.target.always(Answer::new(200, json!({"rows": 3})));
     // A second start must find nothing left to migrate.
     Store::open(&setup.database.clone().try_into().unwrap()).await.unwrap().close().await;
@@ -68,7 +69,7 @@ fn assert_says_as_much(now: &Value, before: &Value, place: &str) {
 on_both! {
     async fn format_1_opens_whole(backend) {
         let n8n = n8n_as_it_was().await;
-        let world = upgraded(backend, &n8n).await;
+        let world = upgraded(backend, &n8n, "").await;
         let replies: Value = serde_json::from_str(include_str!("format-1.replies.json")).unwrap();
         for (path, before) in replies.as_object().unwrap() {
             let now = if before.is_array() { world.list(path).await.into() } else { world.get(path).await };
@@ -77,9 +78,19 @@ on_both! {
         assert_eq!(world.list("alerts?incident_id=7&event=resolved&kind=failed&title=weekly+has+recovered").await.len(), 1);
     }
 
+    async fn a_refused_failure_whose_recovery_the_release_has_sent_is_dropped(backend) {
+        let failure_waits = "UPDATE alert SET delivered_at = NULL, via = NULL WHERE id = 3;
+            UPDATE delivery SET state = 'pending', delivered_at = NULL WHERE alert_id = 3 AND role = 'chat'";
+        let n8n = n8n_as_it_was().await;
+        let world = upgraded(backend, &n8n, failure_waits).await;
+        world.pass("1m").await;
+        assert!(!world.setup.slack.texts().concat().contains("Flapper"));
+        assert!(world.list("alerts?status=pending").await.is_empty());
+    }
+
     async fn format_1_carries_on(backend) {
         let n8n = n8n_as_it_was().await;
-        let mut world = upgraded(backend, &n8n).await;
+        let mut world = upgraded(backend, &n8n, "").await;
         assert_eq!(world.alerts().await.len(), 16, "nothing is told again");
         world.pass("5s").await;
         assert_has!(world.setup.slack.texts().concat(), "nightly failed", "weekly has recovered");

@@ -4,6 +4,9 @@ use std::collections::HashSet;
 
 use crate::domain::alert::{AlertKind, Event};
 
+/// How many of a subject's alerts about errors are sent, at most.
+const MOST_ERRORS: usize = 20;
+
 /// One of a subject's alerts.
 #[derive(Clone, Copy, Debug, sqlx::FromRow)]
 pub struct PastAlert {
@@ -45,8 +48,9 @@ pub fn owed(alerts: &[PastAlert], open: StillOpen) -> Vec<i64> {
                 is_last && people_know_of_trouble(&alerts[..index])
             }
             _ if alert.event == Event::Reminder => false,
-            AlertKind::Incident(_) => open.incident && !is_before_recovery && kinds.insert(alert.kind),
-            AlertKind::Error => (open.errors || open.incident) && !is_before_recovery && kinds.insert(alert.kind),
+            // With no recovery after it, it is still true, also of a job that is flapping and well just now.
+            AlertKind::Incident(_) => !is_before_recovery && kinds.insert(alert.kind),
+            AlertKind::Error => (open.errors || open.incident) && !is_before_recovery && owed.len() < MOST_ERRORS,
             AlertKind::DeadLetters => open.letters && kinds.insert(alert.kind),
             _ => false,
         };

@@ -38,7 +38,9 @@ impl Monitor {
     /// Pulls in whatever lies ahead only because the clock was set back to `now`.
     pub fn rewind(&mut self, rules: &Rules, now: Time) {
         let rewound = rules.schedule.rewound(self.due_at, now);
-        self.rewound = self.due_at.zip(rewound);
+        // If it is set back twice, the time to return to is still the first.
+        let untouched = self.rewound.filter(|(_, after)| self.due_at == Some(*after));
+        self.rewound = untouched.map(|(before, _)| before).or(self.due_at).zip(rewound);
         self.due_at = rewound;
         self.excused_until = self.excused_until.min(Some(now));
         self.awaited_until = self.awaited_until.min(Some(now + AWAITED_FOR));
@@ -52,7 +54,9 @@ impl Monitor {
     pub fn undo_rewind(&mut self, rules: &Rules, by: Span, now: Time) {
         self.due_at = match (self.rewound.take(), &rules.schedule) {
             (Some((before, after)), _) if self.due_at == Some(after) => Some(before),
-            (_, Schedule::Every(_) | Schedule::Within(_)) => self.due_at.map(|due| due + by),
+            (_, Schedule::Every(_) | Schedule::Within(_)) => {
+                self.due_at.map(|due| due + by).min(rules.schedule.next(now))
+            }
             (_, calendar) => self.due_at.and_then(|_| calendar.next(now)),
         };
         for start in &mut self.starts {

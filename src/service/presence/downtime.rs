@@ -4,6 +4,7 @@ use super::lease::LEASE;
 use crate::{
     domain::{
         alert::{Alert, AlertKind, Event},
+        downtime::SetBack,
         monitor::Gap,
         subject::{IncidentChange, Subject},
         text,
@@ -62,7 +63,7 @@ pub(super) async fn rewind(ledger: &mut Ledger<'_>, agent: &mut Agent) -> Result
     let now = ledger.now;
     let was = agent.alive_at.replace(now).unwrap_or(now);
     tracing::warn!("the clock was set back by {}", (was - now).rough());
-    agent.downtime.set_back(was - now, now);
+    agent.downtime.set_back(was, now);
     ledger.tx.rewind_waits(was, now).await?;
     ledger.lift_holds();
     change_all(ledger, |subject| subject.rewind(now)).await
@@ -75,11 +76,12 @@ pub(super) async fn account_for_gap(
     clocks: &Clocks,
 ) -> Result<Option<Gap>> {
     let mut gap = Gap { from: agent.alive_at.unwrap_or(ledger.now), to: ledger.now };
-    if let Some(by) = agent.downtime.take_undone_set_back(gap) {
+    if let Some(SetBack { by, at, .. }) = agent.downtime.take_undone_set_back(gap) {
         tracing::warn!("the clock is right again, {} later", by.rough());
         let config = ledger.config.clone();
         let returned_at = gap.to.min(gap.from + by);
         ledger.tx.put_off_waits(gap.from, by).await?;
+        ledger.tx.restamp(Gap { from: at, to: gap.from }, by).await?;
         change_all(ledger, |subject| {
             subject.excuse_silence(Gap { to: returned_at, ..gap }, config.calendar());
             subject.undo_rewind(by, returned_at);

@@ -23,6 +23,7 @@ pub(super) struct Presence {
     leaving: AtomicBool,
     memory: Mutex<Memory>,
     last_gap: std::sync::Mutex<Option<Gap>>,
+    paused_until: std::sync::Mutex<Option<Time>>,
 }
 
 /// What one mark leaves for the next.
@@ -41,6 +42,7 @@ impl Presence {
             leaving: false.into(),
             memory: Mutex::default(),
             last_gap: None.into(),
+            paused_until: None.into(),
         }
     }
 
@@ -59,6 +61,12 @@ pub fn is_leading(app: &App) -> bool {
     app.presence.leading.load(Ordering::Relaxed)
 }
 
+/// When judging goes on, while it waits to see whether a clock that has leapt ahead is put right.
+pub(super) fn paused_until(app: &App) -> Option<Time> {
+    let until = *app.presence.paused_until.lock().unwrap_or_else(PoisonError::into_inner);
+    until.filter(|until| app.clock.now() < *until)
+}
+
 /// Marks this node alive and, if it has or can take the lease, applies its configuration.
 pub async fn mark(app: &App) -> Result<()> {
     let outcome = repair::around(app, || try_mark(app)).await;
@@ -75,7 +83,7 @@ pub async fn mark(app: &App) -> Result<()> {
 }
 
 async fn try_mark(app: &App) -> Result<()> {
-    let Presence { node, leading, leaving, memory, last_gap } = &app.presence;
+    let Presence { node, leading, leaving, memory, last_gap, paused_until } = &app.presence;
     let mut memory = memory.lock().await;
     let is_joining = memory.clocks.joins_another_node(app).await?;
     let mut ledger = Ledger::begin(app).await?;
@@ -115,6 +123,7 @@ async fn try_mark(app: &App) -> Result<()> {
     if leads {
         lease::renew(&mut agent, node, now);
     }
+    *paused_until.lock().unwrap_or_else(PoisonError::into_inner) = agent.downtime.paused_until(now);
     ledger.tx.save_agent(&agent).await?;
     app.health.set_undelivered(ledger.tx.count_undelivered().await?);
     ledger.commit().await?;

@@ -1,4 +1,4 @@
-//! Taking a job's log out of the stored values that quote it, for a viewer.
+//! Taking out of stored documents what a viewer may not see: a job's log and, for a client's viewer, other workflows.
 
 use super::{alert::Alert, incident::Trouble, subject::State};
 
@@ -6,27 +6,33 @@ use super::{alert::Alert, incident::Trouble, subject::State};
 pub const LOG_HEADING: &str = "End of the log";
 /// What stands before the line of a log that failed a run.
 pub const BEFORE_FAILING_LINE: &str = "its log has a word of fail_on";
+/// The label of the field that names the workflows which failed for the same cause.
+pub const SAME_CAUSE_LABEL: &str = "Same cause as";
+/// What stands before the names of a sub-workflow's callers.
+pub const BEFORE_CALLERS: &str = "It is called by";
 
-pub trait WithoutLogs {
+pub trait Redact {
     fn remove_logs(&mut self);
+
+    /// An alert names only workflows of its subject's client. But it may be older than the clients, or than a move
+    /// from one to another.
+    fn remove_other_workflows(&mut self) {}
 }
 
-impl WithoutLogs for String {
-    fn remove_logs(&mut self) {
-        if let Some(start) = self.find(BEFORE_FAILING_LINE) {
-            self.truncate(start + BEFORE_FAILING_LINE.len());
-        }
+fn remove_failing_line(text: &mut String) {
+    if let Some(start) = text.find(BEFORE_FAILING_LINE) {
+        text.truncate(start + BEFORE_FAILING_LINE.len());
     }
 }
 
-impl WithoutLogs for Trouble {
+impl Redact for Trouble {
     fn remove_logs(&mut self) {
         self.log.clear();
-        self.seen.remove_logs();
+        remove_failing_line(&mut self.seen);
     }
 }
 
-impl WithoutLogs for State {
+impl Redact for State {
     fn remove_logs(&mut self) {
         if let Some(incident) = &mut self.incident {
             incident.trouble.remove_logs();
@@ -35,10 +41,17 @@ impl WithoutLogs for State {
     }
 }
 
-impl WithoutLogs for Alert {
+impl Redact for Alert {
     fn remove_logs(&mut self) {
         self.sections.retain(|section| section.heading != LOG_HEADING);
-        self.sections.iter_mut().flat_map(|section| &mut section.lines).for_each(String::remove_logs);
-        self.fields.iter_mut().for_each(|field| field.value.remove_logs());
+        self.sections.iter_mut().flat_map(|section| &mut section.lines).for_each(remove_failing_line);
+        self.fields.iter_mut().for_each(|field| remove_failing_line(&mut field.value));
+    }
+
+    fn remove_other_workflows(&mut self) {
+        self.fields.retain(|field| field.label != SAME_CAUSE_LABEL);
+        for section in &mut self.sections {
+            section.lines.retain(|line| !line.contains(BEFORE_CALLERS));
+        }
     }
 }

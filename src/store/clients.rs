@@ -81,6 +81,12 @@ impl Tx {
         self.execute_over(sql, args![], slugs.iter().map(|(id, slug)| args![*id, *slug]).collect()).await
     }
 
+    /// Takes back the marks of `month` and later ones, which can only have come from a clock that ran ahead.
+    pub async fn unmark_reported(&mut self, month: Month) -> Result<()> {
+        let sql = "UPDATE client SET reported_month = $2 WHERE reported_month >= $1";
+        self.execute(sql, args![month, month.previous()]).await.map(drop)
+    }
+
     /// Notes that a client's report of `month` has been dealt with. Says whether that is news.
     pub async fn mark_reported(&mut self, slug: &str, month: Month) -> Result<bool> {
         let sql = "UPDATE client SET reported_month = $2 WHERE slug = $1 AND reported_month < $2";

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::{Db, Result};
 use crate::domain::{
     people::Principal,
-    redaction::{BEFORE_FAILING_LINE, WithoutLogs},
+    redaction::{BEFORE_FAILING_LINE, Redact},
 };
 
 tokio::task_local! {
@@ -44,9 +44,12 @@ pub fn actor() -> Option<String> {
 }
 
 /// A stored document as the present principal may see it. SQL cannot change JSON alike on both databases.
-pub(super) fn redacted<T: WithoutLogs>(mut document: T) -> T {
+pub(super) fn redacted<T: Redact>(mut document: T) -> T {
     if principal().is_some_and(|principal| principal.is_viewer()) {
         document.remove_logs();
+    }
+    if is_confined() {
+        document.remove_other_workflows();
     }
     document
 }
@@ -129,6 +132,7 @@ impl View {
             _ if !self.principal.is_viewer() => format!("\"{column}\""),
             (_, "log") => "CAST('' AS TEXT) AS log".into(),
             (_, "payload" | "replay_payload") => format!("CAST(NULL AS TEXT) AS {column}"),
+            ("error", "circumstances") if self.principal.is_confined() => "CAST('' AS TEXT) AS circumstances".into(),
             ("incident", "detail") => format!(
                 "CASE WHEN detail LIKE '%{BEFORE_FAILING_LINE}%' THEN 'Seen: {BEFORE_FAILING_LINE}.' ELSE detail END AS detail"
             ),

@@ -256,6 +256,12 @@ async fn five_times_the_usual_tokens_are_a_surge() {
     world.runs(&n8n, Run { tokens: 10_000, ..HEALTHY }, &[]).await;
     let alert = world.runs(&n8n, Run { tokens: 10_000, ..HEALTHY }, &["Tasks has a surge"]).await;
     assert_has!(alert, "about 22,000 AI tokens in a day, against 4,000");
+    let mut beyond_the_usual = 0;
+    for month in ["last", "2027-01"] {
+        let totals = world.get(&format!("reports/{month}")).await["totals"].clone();
+        beyond_the_usual += totals["tokens"].as_i64().unwrap() - 1000 * totals["runs"].as_i64().unwrap();
+    }
+    assert_eq!(beyond_the_usual, 2 * 9000, "the reports have each run's tokens once");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::{CLIENTS, call_with, token_of};
-use crate::support::{database::Backend::Sqlite, setup::Setup, visitor::Visitor, world::World};
+use crate::support::{database::Backend::Sqlite, n8n::N8n, setup::Setup, visitor::Visitor, world::World};
 
 async fn names(world: &World, list: &str, member: &str) -> Vec<String> {
     world.list(list).await.iter().map(|item| item[member].as_str().unwrap().into()).collect()
@@ -60,6 +60,40 @@ async fn commands_and_pages_keep_to_the_client_that_they_are_given() {
         let shown = admin.page(&format!("{page}?client=acme")).await;
         assert!(shown.contains("acme-sync") && !shown.contains("globex-sync"), "{page}: {shown}");
         assert_has!(shown, r#"href="errors?client=acme""#);
+    }
+}
+
+#[tokio::test]
+async fn no_alert_shows_a_client_the_names_of_anothers_workflows() {
+    let n8n = N8n::start().await;
+    let node = |kind: &str, parameters| json!({"name": kind, "type": format!("n8n-nodes-base.{kind}"), "parameters": parameters});
+    for (id, name) in [("w1", "Acme early"), ("w2", "Acme later")] {
+        n8n.publish(id, name, &[node("webhook", json!({}))]);
+        for caller in ["Acme", "Globex"] {
+            let nodes = [node("webhook", json!({})), node("executeWorkflow", json!({"workflowId": id}))];
+            n8n.publish(&format!("{caller}{id}"), &format!("{caller} calls {id}"), &nodes);
+        }
+    }
+    n8n.list(1, "w1", "webhook", "success", "08:59");
+    let world = World::start(Sqlite, &n8n.config("")).await;
+    world.pass("1m").await;
+    n8n.list(2, "w1", "integrated", "error", "09:01:05");
+    world.pass("2m").await;
+    world.reload(&format!("{CLIENTS}{}", n8n.config(""))).await;
+    n8n.list(3, "w2", "integrated", "error", "09:03:05");
+    world.pass("2m").await;
+    assert_has!(
+        world.setup.slack.texts().concat(),
+        "called by Acme calls w1, Globex calls w1.",
+        "called by Acme calls w2."
+    );
+
+    // The first of those alerts is older than the clients.
+    world.post("users", json!({"name": "Vi", "role": "viewer", "client": "acme"})).await;
+    let token = token_of(&world, "Vi").await;
+    for path in ["alerts", "errors", "errors/1", "incidents", "dead-letters"] {
+        let seen = call_with(&world, &token, Method::GET, path, "").await.text;
+        assert!(!seen.contains("Globex") && (path == "dead-letters" || seen.contains("Acme early")), "{path}: {seen}");
     }
 }
 

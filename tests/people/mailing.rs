@@ -3,7 +3,7 @@
 use mail_parser::{MessageParser, MimeHeaders};
 
 use crate::support::{
-    database::Backend,
+    database::{Backend, execute},
     process::{Ran, flowwatch},
     setup::Setup,
     smtp::{Mail, Mood},
@@ -52,6 +52,15 @@ on_both! {
         let parsed = MessageParser::default().parse(&mail.raw).unwrap();
         let files: Vec<_> = parsed.attachments().filter_map(|file| file.attachment_name()).collect();
         assert_eq!(files, ["report-acme-2027-01.html", "report-acme-2027-01.csv"]);
+    }
+
+    async fn a_clock_that_was_ahead_costs_no_later_report(backend) {
+        let world = World::start(backend, CONFIG).await;
+        world.ping("acme-sync?every=1y").await;
+        // This is what a moment in January 2028 leaves behind.
+        execute(&world.setup.database, "UPDATE client SET reported_month = 202712").await;
+        world.pass_until(time("2027-02-01 07:00")).await;
+        assert_eq!(mailed(&world), [JANUARY]);
     }
 
     async fn a_missed_first_is_made_up_and_a_mail_server_is_waited_for(backend) {

@@ -101,9 +101,11 @@ async fn read_everything(world: &World, person: &Person) -> BTreeMap<String, (u1
             let address = format!("{path}?{query}");
             let reply = send(person, Method::GET, world, &address, "").await;
             assert!(reply.status < 500, "{address}: {reply:?}");
-            let exists = !matches!(reply.status, 404 | 405);
+            // Queries are for the lists and the reports.
+            let is_one_thing = path.split('/').any(|step| step.parse::<i64>().is_ok());
+            let takes_queries = reply.status == 200 && !is_one_thing;
             answers.insert(address, (reply.status, format!("{} {}", reply.header("location"), reply.text)));
-            if query.is_empty() && !exists {
+            if query.is_empty() && !takes_queries {
                 break;
             }
         }

@@ -88,6 +88,18 @@ on_both! {
         assert!(world.list("alerts?status=pending").await.is_empty());
     }
 
+    async fn the_report_counts_what_format_1_holds(backend) {
+        let n8n = n8n_as_it_was().await;
+        // Days whose runs had been pruned: all of 30 December's, and two of 4 January's.
+        let pruned = "INSERT INTO daily VALUES (1, 20817, 24, 1, 0, 0, 500); UPDATE daily SET runs = runs + 2 WHERE subject_id = 2";
+        let world = upgraded(backend, &n8n, pruned).await;
+        let report = world.get("reports/2027-01").await;
+        let of = |part: &str| json!(["runs", "failed", "items", "incidents", "recovered", "outstanding"].map(|name| &report[part][name]));
+        assert_eq!(of("totals"), json!([19, 7, 6000, 7, 1, 5]));
+        assert_eq!(of("previous"), json!([24, 1, 500, 0, 0, 0]));
+        assert_eq!(report["counted_from"], "2026-12-30");
+    }
+
     async fn format_1_carries_on(backend) {
         let n8n = n8n_as_it_was().await;
         let mut world = upgraded(backend, &n8n, "").await;

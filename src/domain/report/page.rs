@@ -23,10 +23,10 @@ const FONT: &str = "font-family:-apple-system,'Segoe UI',Roboto,Helvetica,Arial,
 const STYLE_SHEET: &str = "\
     @page{margin:16mm 14mm}\
     @media print{body{background:#fff!important;padding:0!important}\
-    .sheet{max-width:none!important;padding:0!important;border:0!important}tr{break-inside:avoid}h2{break-after:avoid}}\
+    .sheet{max-width:none!important;padding:0!important;border:0!important;zoom:.88}div{overflow:visible!important}\
+    tr{break-inside:avoid}h2{break-after:avoid}}\
     @media screen and (max-width:640px){body{padding:0!important}.sheet{padding:20px 16px!important;border:0!important}\
-    .total{display:inline-block;width:50%!important;box-sizing:border-box}.rows{overflow-x:auto}.rows th{min-width:9em}\
-    .rows thead th+th{min-width:0}}";
+    .total{display:inline-block;width:50%!important;box-sizing:border-box}}";
 
 /// What the columns that need it mean, by their labels.
 const EXPLANATIONS: [(&str, &str); 6] = [
@@ -95,12 +95,12 @@ impl Report {
         html! {
             @if !self.monitors.is_empty() {
                 h2 style="margin:28px 0 8px;font-size:15px" { (count(self.monitors.len() as i64, "workflow")) }
-                div.rows {
+                div style="overflow-x:auto" {
                     table width="100%" cellspacing="0" style={
                         "border-collapse:collapse;font-size:12px;text-align:right;white-space:nowrap;color:" (INK)
                     } {
                         thead { tr {
-                            th scope="col" align="left" style=(heading) { "Workflow" }
+                            th scope="col" align="left" style={ (heading) ";min-width:9em" } { "Workflow" }
                             @for column in &columns {
                                 th scope="col" align="right" style={ (heading) ";padding-left:8px" } { (column.label) }
                             }

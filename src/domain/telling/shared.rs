@@ -84,7 +84,10 @@ pub fn tell(members: &[Member], now: Time) -> Option<Alert> {
     let told: BTreeSet<_> = told.map(|member| (member.workflow.clone(), member.subject_id)).collect();
     let told_names = text::first_of(told.iter().map(|(name, _)| name.clone()), LISTED, told.len());
     if untold.len() == 1 {
-        return Some(Alert { at: now, ..own_alert.clone() }.field("Same cause as", told_names.join(", ")));
+        return Some(
+            Alert { at: now, ..own_alert.clone() }
+                .field(crate::domain::redaction::SAME_CAUSE_LABEL, told_names.join(", ")),
+        );
     }
     let workflows = text::plural(members.iter().map(|it| it.subject_id).collect::<BTreeSet<_>>().len(), "workflow");
     let credential = first.credential.as_ref();

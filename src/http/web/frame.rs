@@ -71,6 +71,8 @@ impl Visit {
             ("silences", "Silences", 0),
             ("reports", "Reports", 0),
         ];
+        let people = self.is_admin().then_some(("users", "People", 0));
+        let sections: Vec<_> = sections.into_iter().chain(people).collect();
         let here = self.path.split('/').next();
         let current = sections.iter().position(|(page, ..)| page.split('?').next() == here).unwrap_or(0);
         let body = html! {
@@ -87,8 +89,7 @@ impl Visit {
                     }
                 }
                 (self.client_menu())
-                form.account method="post" action="logout" {
-                    @if self.is_admin() { a href="users" { "People" } }
+                form method="post" action="logout" {
                     button.plain { "Log out" @if let Some(name) = self.user_name() { " " (text::cut(name, 20)) } }
                 }
             }

@@ -141,7 +141,12 @@ pub async fn list(visit: Visit, Filtered(_, window): Filtered<Unfiltered>) -> Re
     let in_maintenance = maintenance.iter().any(|window| window.open_until(visit.now).is_some());
     let content = html! {
         div.title { h1 { "Silences" } }
-        p.quiet { "A silence holds alerts back. When it ends, only what has changed is told." }
+        p.quiet {
+            "A silence holds alerts back. When it ends, only what has changed is told."
+            @if visit.client().is_some() && !visit.is_viewer() {
+                " It covers whatever its pattern matches, also of other clients, which this page leaves out."
+            }
+        }
         (start(&visit, html! {
             input name="match" value=[visit.typed("match")] placeholder="A name, acme-* or tag:acme"
                 aria-label="What to silence" required;

@@ -10,6 +10,7 @@ use crate::{
     domain::{
         error::{self, Occurrence},
         incident::{Trouble, Verdict},
+        redaction::BEFORE_CALLERS,
         run::Outcome,
         subject::{Subject, Type},
         text,
@@ -153,7 +154,7 @@ impl Poll<'_> {
         names.sort();
         match names.len() {
             0 => String::new(),
-            count => format!("It is called by {}.", text::first_of(names, 20, count).join(", ")),
+            count => format!("{BEFORE_CALLERS} {}.", text::first_of(names, 20, count).join(", ")),
         }
     }
 

@@ -115,6 +115,10 @@ pub(super) async fn mail_due(app: &App) -> Result<()> {
     if config.clients.is_empty() || (was_just_down && !config.n8n.is_empty()) {
         return Ok(());
     }
+    let mut ledger = Ledger::lead(app).await?;
+    // The two days keep a change of zone around the first from having a report sent again.
+    ledger.tx.unmark_reported(Month::of(now + Span::days(2), config.zone())).await?;
+    ledger.commit().await?;
     let due = Month::to_report(now, config.zone());
     let clients = app.store.read().await?.clients_to_report(due).await?;
     for (slug, reported) in clients {

@@ -239,6 +239,30 @@ on_both! {
 }
 
 #[tokio::test]
+async fn the_first_channel_gets_every_open_error_and_a_job_that_is_flapping() {
+    let world = World::start(Sqlite, "# no [slack]\n[[monitor]]\nname = 'Job'").await;
+    for address in ["job/fail", "job"].repeat(3) {
+        world.ping(address).await;
+    }
+    for message in ["no stock", "no price"] {
+        world.report("errors", json!({"workflow": "orders", "message": message})).await.ok();
+    }
+    world.settle().await;
+    world.reload("[[monitor]]\nname = 'Job'").await;
+    world.settle().await;
+    assert_has!(world.setup.slack.texts().concat(), "flapping", "no stock", "no price");
+}
+
+#[tokio::test]
+async fn a_mailbox_that_heard_of_the_trouble_hears_of_the_recovery() {
+    let world = failing(Sqlite, EMAIL, Answer::new(404, "")).await;
+    world.setup.slack.behave(chats::slack);
+    world.ping("job").await;
+    world.pass("5s").await;
+    assert_has!(world.setup.smtp.mails()[1].subject, "Job has recovered");
+}
+
+#[tokio::test]
 async fn an_alert_that_is_always_refused_neither_blocks_nor_follows_a_later_one() {
     let world = failing(Sqlite, "", Answer::new(403, "not this one")).await;
     world.setup.slack.behave(|seen| Answer::new(if seen.body.contains("Job failed") { 403 } else { 200 }, "ok"));

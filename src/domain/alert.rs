@@ -90,12 +90,6 @@ impl From<Kind> for AlertKind {
     }
 }
 
-impl From<&'static str> for AlertKind {
-    fn from(word: &'static str) -> AlertKind {
-        word.parse().unwrap_or(AlertKind::N8n)
-    }
-}
-
 impl FromStr for AlertKind {
     type Err = String;
     fn from_str(text: &str) -> Result<AlertKind, String> {

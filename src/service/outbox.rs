@@ -47,33 +47,39 @@ pub(super) async fn enqueue(tx: &mut Tx, config: &Config, mut alerts: Vec<Stored
     }
     tx.add_alerts(&alerts).await?;
     tx.save_copies(&copies.iter().collect::<Vec<_>>()).await?;
-    if config.routes.all().len() > 1 {
-        send_recoveries_after_their_trouble(tx, config, &alerts).await?;
-    }
-    Ok(())
+    send_recoveries_after_their_trouble(tx, config, &alerts).await
 }
 
-/// Gives a recovery to the other routes that heard of its trouble: the subject's earlier route, or the top level.
+/// Gives a recovery to the others who heard of its trouble: the subject's earlier route, the top level, or a mailbox
+/// that stood in for a chat.
 async fn send_recoveries_after_their_trouble(tx: &mut Tx, config: &Config, alerts: &[Stored]) -> Result<()> {
     let recoveries = alerts.iter().filter(|alert| alert.document.event == Event::Resolved);
     let has_own: HashSet<_> =
         recoveries.clone().map(|alert| (alert.document.incident_id, alert.route.as_str())).collect();
     let recoveries: HashMap<_, _> = recoveries.filter_map(|alert| Some((alert.document.incident_id?, alert))).collect();
-    let mut others = HashMap::<i64, Vec<&Route>>::new();
-    for (incident_id, route, undelivered) in tx.routes_told(&Vec::from_iter(recoveries.keys().copied())).await? {
+    if recoveries.is_empty() {
+        return Ok(());
+    }
+    let incident_ids = Vec::from_iter(recoveries.keys().copied());
+    let mut others = HashMap::<i64, Vec<(&str, Role)>>::new();
+    let mailboxes = tx.mailboxes_told(&incident_ids).await?;
+    for (incident_id, mailbox) in &mailboxes {
+        if config.routes.destinations.contains_key(mailbox) {
+            others.entry(recoveries[incident_id].id).or_default().push((mailbox, Role::Always));
+        }
+    }
+    for (incident_id, route, undelivered) in tx.routes_told(&incident_ids).await? {
         let recovery = recoveries[&incident_id];
         let went_to_top = undelivered && passes_to_top(&route, config);
         let told = config.routes.named(&route).into_iter().chain(went_to_top.then(|| config.routes.top()));
         for route in told.filter(|route| !has_own.contains(&(Some(incident_id), route.name.as_str()))) {
-            others.entry(recovery.id).or_default().push(route);
+            others.entry(recovery.id).or_default().extend(extra_copies(route, recovery.document.urgent));
         }
     }
     let ids = Vec::from_iter(others.keys().copied());
     let changed = tx.change_dispatches(&ids, |alerts| {
         for alert in alerts {
-            for route in &others[&alert.id] {
-                alert.add_copies(extra_copies(route, alert.urgent), alert.created_at);
-            }
+            alert.add_copies(others[&alert.id].iter().copied(), alert.created_at);
         }
     });
     Ok(changed.await?)

@@ -124,9 +124,9 @@ fn columns(now: Time) -> Vec<Column> {
 /// A value that has been set aside.
 #[derive(Debug)]
 pub struct SetAside {
-    pub table: &'static str,
+    pub table: String,
     pub key: String,
-    pub column: &'static str,
+    pub column: String,
     pub cause: String,
     content: String,
 }
@@ -138,12 +138,11 @@ impl Tx {
         let are_all_known = names.iter().all(|name| columns.iter().any(|column| column.name == name));
         // A subject can be damaged in several columns, and must be whole to be told of.
         let is_wanted = |column: &&Column| !are_all_known || names.contains(column.name) || column.table == "subject";
-        let mut all = Vec::new();
+        let mut all = if self.is_sqlite() { self.set_aside_mistyped(names, now).await? } else { Vec::new() };
         for column in columns.iter().filter(is_wanted).collect::<Vec<_>>() {
             let Column { table, key, name, mend, .. } = column;
             let found = self.unreadable_in(column).await?;
-            let copies = found.iter().map(|each| args![now, each.table, each.key, each.column, each.content]);
-            self.insert("set_aside", "at, table_name, row_key, column_name, content", copies.collect()).await?;
+            self.keep_copies(&found, now).await?;
             let mended: Vec<_> = found.iter().map(|each| (&each.key, mend(&each.content))).collect();
             let sql = format!(
                 "UPDATE {table} SET {name} = mended FROM batch(row_key, mended) WHERE CAST({key} AS TEXT) = row_key"
@@ -151,6 +150,47 @@ impl Tx {
             self.execute_over(&sql, args![], mended.iter().map(|(key, value)| args![*key, *value]).collect()).await?;
             all.extend(found);
         }
+        Ok(all)
+    }
+
+    async fn keep_copies(&mut self, values: &[SetAside], now: Time) -> Result<()> {
+        let copies = values.iter().map(|each| args![now, each.table, each.key, each.column, each.content]);
+        self.insert("set_aside", "at, table_name, row_key, column_name, content", copies.collect()).await
+    }
+
+    /// SQLite lets any column hold anything. Text in a column of numbers becomes 0, and bytes become what text they have.
+    async fn set_aside_mistyped(&mut self, names: &BTreeSet<String>, now: Time) -> Result<Vec<SetAside>> {
+        let sql = "SELECT tables.name, columns.name, columns.type = 'TEXT'
+            FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns WHERE tables.type = 'table'";
+        let columns: Vec<(String, String, bool)> = self.all(sql, args![]).await?;
+        let mut all = Vec::new();
+        for (table, column, is_text) in columns {
+            if !names.contains(&column) && table != "subject" {
+                continue;
+            }
+            // Only text with a character outside ASCII can fail to be UTF-8.
+            let (its_type, or_odd) =
+                if is_text { ("text", format!("OR {column} GLOB '*[^ -~]*'")) } else { ("integer", String::new()) };
+            let sql = format!(
+                "SELECT rowid, CAST({column} AS BLOB), typeof({column}) = '{its_type}' FROM {table}
+                 WHERE typeof({column}) NOT IN ('{its_type}', 'null') {or_odd}"
+            );
+            let rows: Vec<(i64, Vec<u8>, bool)> = self.all(&sql, args![]).await?;
+            for (row, bytes, _) in rows.iter().filter(|(_, bytes, fits)| !fits || str::from_utf8(bytes).is_err()) {
+                let content = String::from_utf8_lossy(bytes).into_owned();
+                let sql = format!("UPDATE {table} SET {column} = CAST($1 AS {its_type}) WHERE rowid = $2");
+                self.execute(&sql, args![content, *row]).await?;
+                let cause = format!("it is not {}", if is_text { "text" } else { "a whole number" });
+                all.push(SetAside {
+                    table: table.clone(),
+                    key: row.to_string(),
+                    column: column.clone(),
+                    cause,
+                    content,
+                });
+            }
+        }
+        self.keep_copies(&all, now).await?;
         Ok(all)
     }
 
@@ -172,7 +212,7 @@ impl Tx {
             for (key, bytes) in rows {
                 if let Err(cause) = str::from_utf8(&bytes).map_err(|cause| cause.to_string()).and_then(check) {
                     let content = String::from_utf8_lossy(&bytes).into_owned();
-                    found.push(SetAside { table, key, column: name, cause, content });
+                    found.push(SetAside { table: table.into(), key, column: name.into(), cause, content });
                 }
             }
         }

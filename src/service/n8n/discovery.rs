@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{Poll, Step, by_workflow, keep};
 use crate::{
     domain::{
-        alert::{Alert, Event},
+        alert::{Alert, AlertKind, Event},
         incident::{Kind, Verdict},
         name::{self, Name},
         subject::{Declaration, Origin, Subject, Type},
@@ -226,11 +226,15 @@ impl Poll<'_> {
             }
             let monitor = self.monitors.get(&workflow.id);
             let name = monitor.map_or(workflow.name.as_str(), |monitor| &monitor.name);
-            let notice =
-                Alert::new(Event::Notice, "n8n", format!("{name} is switched off, but still runs"), ledger.now)
-                    .field("Seen", format!("its trigger started execution {}", execution.id))
-                    .section("", ["n8n has kept its trigger. Publish it and unpublish it again, or restart n8n."])
-                    .link("View Execution", Some(&self.instance.api.execution_url(execution)));
+            let notice = Alert::new(
+                Event::Notice,
+                AlertKind::N8n,
+                format!("{name} is switched off, but still runs"),
+                ledger.now,
+            )
+            .field("Seen", format!("its trigger started execution {}", execution.id))
+            .section("", ["n8n has kept its trigger. Publish it and unpublish it again, or restart n8n."])
+            .link("View Execution", Some(&self.instance.api.execution_url(execution)));
             let notice = Alert { subject: Some(name.into()), ..notice };
             match monitor.map(|monitor| ledger.admit(monitor.clone())) {
                 Some(slot) => ledger.post_about(slot, notice),
@@ -248,7 +252,8 @@ fn end_watch(ledger: &mut Ledger<'_>, subject: Subject, workflow: Option<&Workfl
     };
     // Retiring has a notice of its own for trouble that people know of.
     let is_quiet = !subject.state.told.status.believed_unwell();
-    let notice = subject.alert(Event::Notice, "n8n", format!("{} is no longer watched", subject.name), ledger.now);
+    let notice =
+        subject.alert(Event::Notice, AlertKind::N8n, format!("{} is no longer watched", subject.name), ledger.now);
     let slot = ledger.admit(subject);
     if is_quiet {
         ledger.post_about(slot, notice.section("", [format!("{why}.")]));

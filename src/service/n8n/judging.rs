@@ -3,7 +3,7 @@
 use super::{Poll, by_workflow, keep};
 use crate::{
     domain::{
-        alert::Event,
+        alert::{AlertKind, Event},
         incident::{Trouble, Verdict},
         text,
     },
@@ -38,7 +38,8 @@ impl Poll<'_> {
                 Some(NONE_SAVED) => silent.push(before.name.clone()),
                 Some(why) => {
                     let title = format!("{} is unwatched", before.name);
-                    let notice = before.alert(Event::Notice, "unwatched", title, ledger.now).field("Reason", why);
+                    let notice =
+                        before.alert(Event::Notice, AlertKind::Unwatched, title, ledger.now).field("Reason", why);
                     let slot = ledger.admit(before.clone());
                     ledger.post_about(slot, notice.section("", ["Its failures are still reported."]));
                 }

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     config::{Config, Instance, Tuning},
     domain::{
-        alert::{Alert, Event},
+        alert::{Alert, AlertKind, Event},
         check::Value,
         error::Failure,
         incident::{Kind, Trouble, Verdict},
@@ -210,7 +210,10 @@ impl Poll<'_> {
     fn notice(&self, what: &str) -> Alert {
         let name = &self.instance.name;
         let now = self.app.clock.now();
-        Alert { subject: Some(name.to_string()), ..Alert::new(Event::Notice, "n8n", format!("{name} {what}"), now) }
+        Alert {
+            subject: Some(name.to_string()),
+            ..Alert::new(Event::Notice, AlertKind::N8n, format!("{name} {what}"), now)
+        }
     }
 
     fn announce(&self, ledger: &mut Ledger<'_>, alert: Alert) {

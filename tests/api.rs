@@ -35,7 +35,7 @@ async fn no_token_gets_401_and_the_ingest_token_only_its_own_routes() {
     }
     assert_eq!(
         Reply::of(world.request(Method::GET, "/healthz")).await.ok(),
-        json!({"database": "ok", "stalled_workers": [], "undelivered": 0})
+        json!({"database": "ok", "failing": [], "stalled_workers": [], "undelivered": 0})
     );
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::CLIENTS;
 use crate::support::{
     database::{Backend::Sqlite, count},
-    n8n::N8n,
+    n8n::{N8n, at},
     setup::Setup,
     time,
     visitor::Visitor,
@@ -115,6 +115,21 @@ on_both! {
             world.pass("1m").await;
             assert_eq!(seen().await, json!(["Sync", 5, 1, 10]), "connecting it again counts nothing twice");
         }
+    }
+
+    async fn a_workflows_dead_schedule_counts_as_missed_slots(backend) {
+        let n8n = N8n::start().await;
+        let hourly = json!({"rule": {"interval": [{"field": "cronExpression", "expression": "0 * * * *"}]}});
+        let trigger = json!({"name": "Hourly", "type": "n8n-nodes-base.scheduleTrigger", "typeVersion": 1.2, "parameters": hourly});
+        n8n.publish("w1", "Sync", &[trigger]);
+        n8n.list(1, "w1", "trigger", "success", "09:00");
+        let world = World::start(backend, &n8n.config("")).await;
+        world.pass("1m").await;
+        for time_of_day in ["11:30", "13:30"] {
+            world.move_clock(at(time_of_day)).await;
+            world.pass("1m").await;
+        }
+        assert_eq!(world.get("reports/2027-01").await["totals"]["missed"], 3, "13:00 is still within its grace");
     }
 
     async fn a_monitor_that_stays_late_goes_on_missing_slots(backend) {

@@ -202,3 +202,65 @@ async fn a_failure_whose_body_breaks_off_is_recorded_and_a_success_is_not() {
     let runs = world.list("monitors/job/runs").await;
     assert_eq!((runs.len(), &runs[0]["log"]), (1, &json!("half")));
 }
+
+#[tokio::test]
+async fn errors_count_wherever_their_summary_stands() {
+    for body in [
+        "{'errors': ({'id': 1, 'payload': 'private'}, {'id': 2},)}",
+        "Starting\n{\"total\": 3, \"errors\": [{\"id\": 1, \"payload\": \"private\"}, \"b\"]}\nDone",
+        "Starting\n{'errors': [{'id': 1, 'payload': 'private'}, 'b']}\nDone",
+        "Starting\n{\n  \"errors\": [\n    {\"id\": 1, \"payload\": \"private\"},\n    \"b\"\n  ]\n}\n",
+        "{\"errors\": [{\"id\": 1, \"payload\": \"private\"}, \"b\"]}\n{\"x\": 1}",
+        "{\"errors\": [{\"id\": 1, \"payload\": \"private\"}]}\n{\"errors\": [\"b\"]}",
+        r#"[{"errors": [{"id": 1, "payload": "private"}]}, {"errors": []}, {"errors": ["b"]}]"#,
+        r#"{"total": 3, "failed": 0, "errors": [{"id": 1, "payload": "private"}, "b"]}"#,
+    ] {
+        let mut world = job("").await;
+        world.try_ping("job", body).await.ok();
+        assert_has!(world.told(&["Job has a wrong count"]).await, "failed 2", "2 new dead letters");
+        assert_eq!(world.get("dead-letters/1").await["payload"], "private", "{body}");
+        assert!(!last_run(&world).await.to_string().contains("private"), "{body}");
+    }
+    let mut world = job("").await;
+    let log = "Starting\n{\"level\": \"warn\", \"errors\": [\"will retry\"]}\n{\"errors\": []}";
+    world.try_ping("job?total=4", log).await.ok();
+    world.told(&[]).await;
+    let run = last_run(&world).await;
+    assert_eq!([&run["log"], &run["total"]], [&json!(log), &json!(4)]);
+}
+
+#[tokio::test]
+async fn fail_on_is_found_in_any_text_of_a_summary() {
+    let world = job("fail_on = 'ERROR'").await;
+    for (members, outcome) in [
+        (r#""log": ["fine", "ERROR x"]"#, "failure"),
+        (r#""log": "fine", "error": "ERROR x""#, "failure"),
+        (r#""error": {"message": "ERROR x"}"#, "failure"),
+        (r#""stderr": "ERROR x""#, "failure"),
+        (r#""log": ["fine"], "ERRORS": 0"#, "success"),
+    ] {
+        world.try_ping("job", format!(r#"{{"total": 1, {members}}}"#)).await.ok();
+        assert_eq!(last_run(&world).await["outcome"], outcome, "{members}");
+    }
+}
+
+#[tokio::test]
+async fn a_failure_that_is_posted_to_runs_outlives_a_broken_or_oversized_body() {
+    let world = job("[server]\nmax_body = '1KiB'").await;
+    let post = async |body: &str| world.call(reqwest::Method::POST, "runs", body).await.status;
+    assert_eq!(post(r#"{"monitor": "job", "errors": [{"id": 1, "payload": NaN}]}"#).await, 200);
+    assert_eq!(world.get("dead-letters/1").await["payload"], "NaN");
+
+    let log = format!("{}the last words", "a \"line\", {é}\\\n".repeat(20_000));
+    assert_eq!(post(&json!({"exit_status": 3, "log": log, "monitor": "job"}).to_string()).await, 200);
+    let run = last_run(&world).await;
+    assert_eq!(run["exit_status"], 3);
+    let kept = run["log"].as_str().unwrap();
+    assert!(kept.len() > 50_000 && log.ends_with(&kept[kept.ceil_char_boundary(10)..]));
+
+    assert_eq!(post(r#"{"monitor": "job", "exit_status": 4, "log": "a 5" nail"}"#).await, 200);
+    assert_eq!(post(&json!({"log": log, "monitor": "job"}).to_string()).await, 413);
+    assert_eq!(last_run(&world).await["exit_status"], 4);
+    assert_eq!(post(&json!({"errors": [{"payload": log}], "monitor": "job"}).to_string()).await, 413);
+    assert_eq!(last_run(&world).await["problem"], "count");
+}

@@ -24,6 +24,10 @@ static WEB_PAGE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?is-u)^(?:\s|<!--[\x00-\x7f]*?-->|<\?xml[ -=?-~]*>)*<(?:!doctype html|html|head|body|meta|title|form|script)\b",
     )
 });
+/// A tag that marks a part of a page.
+static HTML_TAG: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i-u)<(?:a|br|button|center|div|form|h[1-6]|iframe|input|main|p|script|section|span|table)[\s/>]")
+});
 static SIGN_IN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i-u)password|\b(?:log|sign)[ _-]?(?:in|on)\b|\bsso\b|saml"));
 
@@ -123,17 +127,25 @@ impl Policy {
 
 /// Why a 2xx with this body does not show that the work was done.
 fn doubt_about(body: &str, pages_are_usual: bool) -> Option<&'static str> {
-    let verdicts = Json::parse(body).map(|reply| reply.members(["ok", "success"])).unwrap_or_default();
+    let json = Json::parse(body).ok();
     let is_page = WEB_PAGE.is_match(body);
-    if is_page && SIGN_IN.is_match(body) {
+    let is_html = is_page || (json.is_none() && HTML_TAG.is_match(body));
+    if is_html && SIGN_IN.is_match(body) {
         Some("the answer looks like a login page; check the replay's url and headers")
     } else if is_page && !pages_are_usual {
         Some("the answer is a web page; if the target answers so, set confirm = false")
     } else if body.starts_with("n8n is starting up") {
         Some("n8n was starting up")
     } else {
-        verdicts.iter().flatten().any(|verdict| verdict.raw() == "false").then_some("the answer says that it failed")
+        json.is_some_and(says_it_failed).then_some("the answer says that it failed")
     }
+}
+
+/// n8n answers with a list of items, any of which may say so.
+fn says_it_failed(reply: Json) -> bool {
+    let items = reply.entries().map_or_else(|| vec![reply], |(items, _)| items);
+    let mut verdicts = items.into_iter().flat_map(|item| item.members(["ok", "success"])).flatten();
+    verdicts.any(|verdict| verdict.text() == "false")
 }
 
 impl Letter {

@@ -2,6 +2,8 @@
 
 mod body;
 mod crawlers;
+mod runs;
+mod skim;
 
 use std::{
     pin::{Pin, pin},
@@ -9,21 +11,19 @@ use std::{
 };
 
 use axum::{
-    Json,
     body::HttpBody,
     extract::{Request, State},
     http::{HeaderMap, HeaderName, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use percent_encoding::percent_decode_str;
-use serde_json::json;
 use tokio::time::timeout;
 
+pub use self::runs::post_run;
 use super::{
     Agent,
     auth::{self, Holder},
-    body::{Received, SMALL, object, turn_if_batch},
-    filing::parsed,
+    body::{Received, SMALL},
     problem::{Problem, Result},
     server::Arrived,
     summary::Summary,
@@ -31,9 +31,8 @@ use super::{
 use crate::{
     config::Config,
     domain::{
-        json::word,
         name::Name,
-        run::{MAX_LOG, Outcome, Report, Signal},
+        run::{Outcome, Report, Signal},
     },
     service::{
         App, names,
@@ -209,38 +208,4 @@ async fn record(
             format!("at most {MAX_SELF_REGISTERED} monitors may register themselves"),
         )),
     }
-}
-
-pub async fn post_run(State(app): Agent, request: Request) -> Result<Response> {
-    let (head, body) = request.into_parts();
-    let config = app.config();
-    let arrived = arrival(&head);
-    let received = Received::read(body, config.access.server.max_body).await?;
-    let text = received.text()?;
-    let body = object(&text)?;
-    let [monitor, outcome, exit_status] = body.members(["monitor", "outcome", "exit_status"]);
-    let monitor: Name = parsed("monitor", monitor)
-        .and_then(|name| name.ok_or("monitor is missing".into()))
-        .map_err(Problem::bad_request)?;
-    let exit_status = parsed("exit_status", exit_status).map_err(Problem::bad_request)?;
-    let signal = match word(outcome).map(|outcome| outcome.to_lowercase()).as_deref() {
-        None => ending_with(exit_status.unwrap_or(0)),
-        Some("success") => Signal::End(Outcome::Success),
-        Some("failure" | "fail" | "failed" | "error") => Signal::End(Outcome::Failure),
-        Some("start") => Signal::Start,
-        Some("log") => Signal::Log,
-        Some(_) => return Err(Problem::bad_request("outcome: must be one of success, failure, start, log")),
-    };
-    let says_failed = outcome.is_some() && signal == Signal::End(Outcome::Failure);
-    let stated_failure = says_failed.then(|| "failure".into());
-    let report = Report { exit_status, stated_failure, ..Report::new(signal, app.clock.now()) };
-    let monitor = checked_name(&config, &monitor)?;
-    let _turn = before_queue(&app, &monitor, &report, pin!(turn_if_batch(&received.bytes))).await;
-    let fail_on = if text.len() > MAX_LOG { Box::pin(pings::failure_words(&app, &monitor)).await } else { Vec::new() };
-    let mut summary = Summary::new(report, &config.masker, &fail_on);
-    query(&mut summary, head.uri.query());
-    summary.parameters_in(body);
-    summary.object(body, false);
-    let reply = Json(json!({"monitor": monitor.slug()}));
-    Ok((record(&app, &config, monitor, summary, arrived).await?, reply).into_response())
 }

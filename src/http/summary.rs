@@ -4,11 +4,14 @@
 mod broken;
 mod long_log;
 mod repair;
+mod several;
 
-pub use self::long_log::LongLog;
+use std::borrow::Cow;
+
+pub use self::{long_log::LongLog, repair::repair};
 use super::filing;
 use crate::domain::{
-    counts::{Count, Counts},
+    counts::Count,
     error::Cause,
     fingerprint,
     json::{Fault, Json, MAX_BATCH, word},
@@ -43,6 +46,16 @@ const GOOD_STATUSES: [&str; 14] = [
 /// A body may be a log that happens to have a `status`, so there only these count.
 const BAD_STATUSES: [&str; 5] = ["down", "fail", "failed", "failure", "error"];
 const REGISTERING: [&str; 6] = ["every", "cron", "grace", "timezone", "tags", "create"];
+
+/// A log that was sent as one text, or as a list of lines.
+fn lines_of(log: Json<'_>) -> Cow<'_, str> {
+    match log.entries() {
+        Some((lines, count)) if count <= MAX_BATCH => {
+            lines.into_iter().map(Json::text).collect::<Vec<_>>().join("\n").into()
+        }
+        _ => log.text(),
+    }
+}
 
 pub struct Summary<'a> {
     masker: &'a Masker,
@@ -113,7 +126,7 @@ impl<'a> Summary<'a> {
             form => is_form && self.form(form),
         };
         if !understood {
-            self.log(&text);
+            self.log_with_summaries(&text);
         }
     }
 
@@ -131,7 +144,7 @@ impl<'a> Summary<'a> {
             }
             return is_summary;
         }
-        match Json::parse(&repair::repair(text)) {
+        match Json::parse(&repair(text)) {
             Ok(value) => self.objects(value),
             Err(why) => self.damaged(text, &why),
         }
@@ -141,6 +154,10 @@ impl<'a> Summary<'a> {
     fn objects(&mut self, value: Json) -> bool {
         match value.entries() {
             Some((only, 1)) => self.object(only[0], true),
+            Some(_) if several::has_errors(value) => {
+                self.several([value], value.raw());
+                true
+            }
             _ => self.object(value, true),
         }
     }
@@ -151,10 +168,22 @@ impl<'a> Summary<'a> {
         if broken::start_of_items(text).is_none() {
             return false;
         }
-        self.unread_items(text, &format!("The summary is not JSON: {why}. A dead letter holds all of it."));
-        let cause = Cause::new("", "The run's summary is not JSON. This payload holds all of it.", "", "", self.masker);
-        self.letters.push(Filing::new(None, Some(Payload::new(serde_json::json!(text).to_string())), cause));
+        self.keep_whole(text, &format!("The summary is not JSON: {why}"));
         true
+    }
+
+    /// Keeps a body whose failed items cannot be filed one by one in a single letter.
+    fn keep_whole(&mut self, text: &str, why: &str) {
+        self.unread_items(text, &format!("{why}. A dead letter holds all of it."));
+        let cause =
+            Cause::new("", "The run's summary could not be read. This payload holds all of it.", "", "", self.masker);
+        self.letters.push(Filing::new(None, Some(Payload::new(serde_json::json!(text).to_string())), cause));
+    }
+
+    /// Notes that the body had failed items which were not kept.
+    pub fn lose_items(&mut self) {
+        self.lost_items = true;
+        self.unread_items("", "The summary's errors were too large or too broken to keep.");
     }
 
     /// Logs only what stands before the failed items, since they hold payloads. The run cannot be a good one.
@@ -234,9 +263,17 @@ impl<'a> Summary<'a> {
         }
         errors.inspect(|errors| self.errors(*errors));
         let is_summary = log.is_some() || errors.is_some() || counts.iter().any(Option::is_some);
-        let text = [log, error, message].into_iter().flatten().find_map(Json::scalar);
-        if let Some(text) = text.filter(|_| is_summary || !logs_the_rest) {
-            self.log(&text);
+        if is_summary || !logs_the_rest {
+            let [stdout, stderr] = object.members(["stdout", "stderr"]);
+            for output in [log, stdout, stderr].into_iter().flatten() {
+                self.log(&lines_of(output));
+            }
+            // Any other member of an error may be a payload.
+            for said in [error, message].into_iter().flatten() {
+                let parts = said.entries().map_or_else(|| vec![said], |(entries, _)| entries);
+                let texts = parts.into_iter().filter_map(|part| part.get("message").unwrap_or(part).scalar());
+                self.log(&texts.collect::<Vec<_>>().join("\n"));
+            }
         }
         is_summary
     }
@@ -248,7 +285,7 @@ impl<'a> Summary<'a> {
             _ if matches!(errors.raw(), "false" | "{}" | "\"\"") => (Vec::new(), 0),
             _ => (vec![errors], 1),
         };
-        self.letters = entries.into_iter().map(|entry| filing::leniently(entry, self.masker).0).collect();
+        self.letters.extend(entries.into_iter().map(|entry| filing::leniently(entry, self.masker).0));
         if count > MAX_BATCH && errors.is_array() {
             let why = format!(
                 "The run had {count} errors. The first {MAX_BATCH} are letters of their own, and this payload holds all."
@@ -259,7 +296,9 @@ impl<'a> Summary<'a> {
                 Cause::new("", &why, "", "", self.masker),
             ));
         }
-        if let Counts { failed: failed @ (Count::Absent | Count::Unreadable(_)), .. } = &mut self.report.counts {
+        // A list of errors outweighs a count that says there were none.
+        let failed = &mut self.report.counts.failed;
+        if failed.number().is_none_or(|failed| failed == 0 && errors.is_array()) {
             *failed = Count::Read(count as i64);
         }
     }

@@ -28,6 +28,8 @@ async fn a_job_ends_under_exec_as_it_does_alone() {
         ("job seq 1 5000 >/dev/null", 0),
         ("job seq 1 1000000 | head -1", 141),
         ("job echo read | cat", 0),
+        ("echo 'exit $1' >plain; chmod +x plain; job ./plain 5", 5),
+        ("echo 'exit $1' >plain; chmod +x plain; PATH=$PWD:$PATH; job plain 6", 6),
         ("mkfifo go; job sh -c 'cat go; sleep 0.2; echo late' | { exec <&-; echo -n >go; }", 141),
     ];
     for (line, status) in cases {
@@ -41,6 +43,44 @@ async fn a_job_ends_under_exec_as_it_does_alone() {
         }
         assert_eq!(world.list("monitors/job/runs").await[0]["exit_status"], status, "{line}");
     }
+}
+
+/// Runs a shell line in which `job` stands for `exec` and its arguments.
+fn shell(url: &str, folder: &TempDir, line: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("job() {{ \"$FLOWWATCH\" exec job -- \"$@\"; }}; {line}")]).current_dir(folder.path());
+    shell.env("FLOWWATCH", env!("CARGO_BIN_EXE_flowwatch")).env("FLOWWATCH_URL", url).env("FLOWWATCH_TOKEN", INGEST);
+    shell
+}
+
+#[tokio::test]
+async fn fail_on_is_found_anywhere_in_a_jobs_output() {
+    let world = World::start(Sqlite, "[[monitor]]\nname = 'Job'\nfail_on = 'ERROR'").await;
+    let folder = TempDir::new().unwrap();
+    for (line, outcome) in [
+        ("job sh -c 'echo ERROR; seq 100000' >/dev/null", "failure"),
+        ("job sh -c 'seq 100000; echo ERROR >&2; seq 100000' | tail -1", "failure"),
+        ("job sh -c 'seq 100000; echo ERROR; seq 100000' >log", "failure"),
+        ("job seq 100000 >>log", "success"),
+        ("job sh -c 'head -c 20000000 /dev/zero; echo ERROR; seq 100000' >/dev/null", "failure"),
+    ] {
+        Ran::of(&mut shell(&world.url, &folder, line)).await.ok();
+        assert_eq!(world.list("monitors/job/runs").await[0]["outcome"], outcome, "{line}");
+    }
+}
+
+#[tokio::test]
+async fn fail_on_is_found_when_the_agent_was_away_at_the_start() {
+    let folder = TempDir::new().unwrap();
+    let job = |url: &str| shell(url, &folder, "job sh -c 'echo ERROR; seq 100000'");
+    reports_a_failure_across_a_restart(job, 2).await;
+}
+
+#[tokio::test]
+async fn two_streams_into_one_pipe_keep_their_order() {
+    let world = World::start(Sqlite, "[[monitor]]\nname = 'Job'").await;
+    let line = "job sh -c 'for n in 1 2 3; do echo o$n; echo e$n >&2; done' 2>&1 | cat";
+    assert_eq!(Ran::of(&mut shell(&world.url, &TempDir::new().unwrap(), line)).await.ok(), "o1\ne1\no2\ne2\no3\ne3\n");
 }
 
 #[tokio::test]
@@ -74,7 +114,9 @@ async fn a_cron_line_is_in_the_machines_zone_unless_another_is_named() {
 async fn reports_a_failure_across_a_restart(job: impl Fn(&str) -> Command, dropped: usize) {
     let away = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = away.local_addr().unwrap();
-    let setup = Setup::new(Sqlite, &format!("[[monitor]]\nname = 'Job'\n[server]\nlisten = '{address}'")).await;
+    let setup =
+        Setup::new(Sqlite, &format!("[[monitor]]\nname = 'Job'\nfail_on = 'ERROR'\n[server]\nlisten = '{address}'"))
+            .await;
     let mut job = job(&format!("http://{address}")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     for _ in 0..dropped {
         drop(away.accept().await.unwrap());

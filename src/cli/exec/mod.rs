@@ -3,23 +3,26 @@
 mod child;
 mod output;
 mod report;
+mod search;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use self::{
     child::{Ending, Signals},
     report::Reporter,
+    search::Words,
 };
 use super::{Context, agent::Agent};
 use crate::clock::Clock;
 use crate::domain::{
     cron::Cron,
     name::Name,
+    run::MAX_LOG,
     time::{Span, Zone},
 };
 
@@ -55,38 +58,58 @@ pub async fn run(context: &Context, args: Args) -> Result<ExitCode> {
         .map(|agent| Reporter { agent: agent.within(Span::secs(5)), retry_for: args.retry_for })
         .inspect_err(not_reported);
     let timezone = args.timezone.or_else(|| args.cron.as_ref().and_then(|_| zone_of_cron(context)));
-    let mut report = json!({
+    let report = json!({
         "monitor": args.name, "rid": format!("{:016x}", fastrand::u64(..)), "outcome": "start",
         "every": args.every, "cron": args.cron, "grace": args.grace, "timezone": timezone, "tags": args.tags,
     });
     let mut signals = Signals::listen()?;
     let has_ended = Notify::new();
+    let words = watch::Sender::new(Words::Awaited);
     let run = async {
-        let ending = child::supervise(&args.command, &mut signals).await;
+        let ending = child::supervise(&args.command, &mut signals, &words).await;
         has_ended.notify_one();
         ending.unwrap_or_else(|error| not_started(&args.command[0], &error))
     };
     let report_start = async {
+        let mut answer = Words::Unknown;
         if let Ok(reporter) = &reporter {
-            reporter.send(&report, has_ended.notified()).await.ok();
+            answer = reporter.send_and_ask(&report, has_ended.notified()).await.unwrap_or(Words::Unknown);
         }
+        words.send_replace(answer);
     };
-    let (Ending { status, log }, ()) = tokio::join!(run, report_start);
+    let (ending, ()) = tokio::join!(run, report_start);
 
-    report["outcome"] = Value::Null;
-    report["exit_status"] = status.into();
-    report["log"] = log.into();
+    let status = ending.status;
     if let Ok(reporter) = &reporter {
-        let interrupted = async { _ = signals.next().await };
-        reporter.send(&report, interrupted).await.unwrap_or_else(|error| not_reported(&error));
+        report_end(reporter, report, ending, &words, &mut signals).await.unwrap_or_else(|error| not_reported(&error));
     }
     Ok(ExitCode::from(status))
+}
+
+async fn report_end(
+    reporter: &Reporter,
+    mut report: Value,
+    ending: Ending,
+    words: &watch::Sender<Words>,
+    signals: &mut Signals,
+) -> Result<()> {
+    let may_be_cut = ending.log.len() > MAX_LOG;
+    if may_be_cut && matches!(*words.borrow(), Words::Unknown) {
+        // The start did not get through. A report with an empty log asks again, and changes nothing.
+        report["outcome"] = "log".into();
+        words.send_replace(reporter.send_and_ask(&report, async { _ = signals.next().await }).await?);
+    }
+    report["outcome"] = Value::Null;
+    report["exit_status"] = ending.status.into();
+    report["log"] = ending.into_searched_log().into();
+    reporter.send(&report, async { _ = signals.next().await }).await?;
+    Ok(())
 }
 
 fn not_started(program: &OsString, error: &io::Error) -> Ending {
     let log = format!("flowwatch: cannot run {}: {error}", program.display());
     warn!("{log}");
-    Ending { status: if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, log }
+    Ending { status: if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, log, streams: Vec::new() }
 }
 
 /// The zone in which this machine's cron reads its lines. The agent may be in another, so it is sent by name.

@@ -3,9 +3,9 @@
 use std::{
     fs::{self, File, Metadata},
     future::pending,
-    io::{self, IsTerminal, Read, Seek, SeekFrom},
+    io::{self, IsTerminal, Read, Seek, SeekFrom, Take},
     os::{
-        fd::{AsRawFd, BorrowedFd},
+        fd::{AsRawFd, BorrowedFd, OwnedFd},
         unix::fs::{FileTypeExt, MetadataExt},
     },
     process::Stdio,
@@ -14,13 +14,14 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Interest},
+    io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::unix::pipe,
-    process::Command,
+    process::{ChildStdout, Command},
     sync::watch,
     time::timeout,
 };
 
+use super::search::Search;
 use crate::domain::run::MAX_LOG;
 
 /// More than the agent keeps, so that it can mask a secret before it cuts.
@@ -69,36 +70,53 @@ impl Output {
         Ok(Output { target, at_start, is_direct })
     }
 
-    /// What the command is given in its place.
-    pub fn for_command(&self) -> Stdio {
-        if self.is_direct { Stdio::inherit() } else { Stdio::piped() }
+    /// What the command is given in its place, and the other end of that if it is a pipe to relay.
+    pub fn for_command(&self) -> io::Result<(OwnedFd, Option<ChildStdout>)> {
+        if self.is_direct {
+            return Ok((self.target.try_clone()?.into(), None));
+        }
+        let (reader, writer) = io::pipe()?;
+        Ok((writer.into(), Some(ChildStdout::from_std(OwnedFd::from(reader).into())?)))
+    }
+
+    /// Whether one pipe must serve both, so that what the command writes to them stays in its order.
+    pub fn shares_pipe_with(&self, other: &Output) -> bool {
+        !self.is_direct && self.is_same_as(other)
     }
 
     pub fn is_same_as(&self, other: &Output) -> bool {
         self.at_start.dev() == other.at_start.dev() && self.at_start.ino() == other.at_start.ino()
     }
 
-    /// The end of what has been added since the start, if it is a file that can be read.
-    pub fn added_to_file(&self) -> io::Result<Vec<u8>> {
-        let mut added = Vec::new();
-        if self.at_start.is_file() {
-            // The stream itself is open only for writing.
-            let mut file = File::open(format!("/proc/self/fd/{}", self.target.as_raw_fd()))?;
-            let length = file.metadata()?.len();
-            let was_truncated = length < self.at_start.len();
-            let start = if was_truncated { 0 } else { self.at_start.len() };
-            file.seek(SeekFrom::Start(start.max(length.saturating_sub(TAIL as u64))))?;
-            file.take(TAIL as u64).read_to_end(&mut added)?;
+    /// The last `most` bytes of what has been added since the start, if it is a file that can be read.
+    pub fn added_to_file(&self, most: u64) -> Option<Take<File>> {
+        if !self.at_start.is_file() {
+            return None;
         }
-        Ok(added)
+        // The stream itself is open only for writing.
+        let mut file = File::open(format!("/proc/self/fd/{}", self.target.as_raw_fd())).ok()?;
+        let length = file.metadata().ok()?.len();
+        let was_truncated = length < self.at_start.len();
+        let start = if was_truncated { 0 } else { self.at_start.len() };
+        let start = file.seek(SeekFrom::Start(start.max(length.saturating_sub(most)))).ok()?;
+        Some(file.take(length - start))
+    }
+
+    pub fn tail_of_file(&self) -> Vec<u8> {
+        let mut tail = Vec::new();
+        if let Some(mut added) = self.added_to_file(TAIL as u64) {
+            added.read_to_end(&mut tail).ok();
+        }
+        tail
     }
 
     /// Copies the command's pipe, if it has one, and keeps its tail. It fails if a write failed that the command,
     /// alone, would have made itself. Returning closes the pipe, which passes a reader's leaving on to the command.
     pub async fn relay(
         &self,
-        pipe: Option<impl AsyncRead + Unpin + TryInto<Stdio>>,
+        pipe: Option<ChildStdout>,
         tail: &Tail,
+        search: &mut Search,
         ended: &watch::Receiver<bool>,
     ) -> io::Result<()> {
         let Some(mut pipe) = pipe else { return Ok(()) };
@@ -124,6 +142,7 @@ impl Output {
             };
             total += length;
             tail.push(&buffer[..length]);
+            search.push(&buffer[..length]).await;
             match async { to.write_all(&buffer[..length]).await.and(to.flush().await) }.await {
                 // Alone, the command would have left this much in the pipe, and never have known.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe && total <= PIPE_CAPACITY => return Ok(()),

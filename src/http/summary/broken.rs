@@ -6,14 +6,14 @@ use regex::Regex;
 
 use crate::domain::{counts::Count, json::Json};
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
 /// The first member that holds failed items: `errors` that are not empty, or a payload.
 static ITEMS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?-u)["']?\b(?:errors["']?\s*:\s*(?:\[\s*["'{\[\w]|\{\s*["'\w]|["']\w|[1-9])|(?:payload|original_data)["']\s*:)"#,
+        r#"(?-u)["']?\b(?:errors["']?\s*:\s*(?:[\[(]\s*["'{\[(\w]|\{\s*["'\w]|["']\w|[1-9])|(?:payload|original_data)["']\s*:)"#,
     )
 });
 static FAILED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bfailed["']?\s*:\s*["']?([\d.]+)"#));

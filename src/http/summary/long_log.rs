@@ -2,7 +2,7 @@
 
 use encoding_rs::{Decoder, UTF_8};
 
-use super::broken;
+use super::{broken, several};
 use crate::domain::{
     run::{self, MAX_LOG},
     secret::Masker,
@@ -21,7 +21,7 @@ pub struct LongLog<'a> {
     pub head: String,
     pub tail: String,
     pub failing_line: Option<String>,
-    /// It is a summary, and has failed items.
+    /// It is or has a summary with failed items.
     pub has_items: bool,
 }
 
@@ -62,7 +62,9 @@ impl<'a> LongLog<'a> {
         if self.failing_line.is_none() {
             self.failing_line = run::line_with(self.fail_on, &self.tail).map(|line| self.masker.mask(line));
         }
-        self.has_items = self.has_items || (self.is_summary() && broken::start_of_items(&self.tail).is_some());
+        self.has_items = self.has_items
+            || (self.is_summary() && broken::start_of_items(&self.tail).is_some())
+            || several::has_line_with_errors(&self.tail);
     }
 
     pub fn is_summary(&self) -> bool {

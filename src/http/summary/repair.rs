@@ -1,5 +1,5 @@
-//! Making JSON of what scripts write in its place: Python's `NaN` and single quotes, a comma too many, a shell
-//! variable that was empty or had a line break. What is already JSON stays byte for byte.
+//! Making JSON of what scripts write in its place: Python's `NaN`, tuples and single quotes, a comma too many,
+//! a shell variable that was empty or had a line break. What is already JSON stays byte for byte.
 
 use std::{iter::Peekable, str::Chars};
 
@@ -13,6 +13,11 @@ pub fn repair(text: &str) -> String {
             ',' | '}' | ']' => {
                 end_value(&mut json);
                 json.push(next);
+            }
+            '(' => json.push('['),
+            ')' => {
+                end_value(&mut json);
+                json.push(']');
             }
             _ if is_in_word(next) => {
                 let more = std::iter::from_fn(|| rest.next_if(|each| is_in_word(*each)));

@@ -28,6 +28,7 @@ mod layers;
 mod learning;
 mod letters;
 mod masking;
+mod messages;
 mod metrics;
 mod monitors;
 mod n8n;

@@ -15,6 +15,7 @@ use tokio::{
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
 
+pub use self::reload::refusal_notice;
 use crate::{
     clock::Clock,
     config::{Config, Place},

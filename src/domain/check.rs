@@ -165,4 +165,26 @@ pub struct Check {
     pub checked_at: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     pub bad_streak: u32,
+    /// When its source last answered, while that is before `checked_at`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answered_at: Option<Time>,
+}
+
+impl Check {
+    /// Remembers a reading. Gives its verdict, unless that is one of the first `tolerate` bad ones in a row.
+    pub fn record(&mut self, value: Value, mut verdict: Verdict, tolerate: u32, is_open: bool, now: Time) -> Verdict {
+        match &mut verdict {
+            Verdict::Unwell(trouble) if trouble.kind == Kind::Unreachable => {
+                if self.bad_streak == 0 {
+                    self.answered_at = self.checked_at;
+                }
+                trouble.answered_at = self.answered_at;
+            }
+            Verdict::Unchanged => {}
+            Verdict::Unwell(_) | Verdict::Well(_) => self.answered_at = None,
+        }
+        self.value = value;
+        self.checked_at = Some(now);
+        verdict.tolerating(tolerate, &mut self.bad_streak, is_open)
+    }
 }

@@ -193,7 +193,7 @@ impl Subject {
         let Some(expiry) = self.rules.expiry else {
             return self.state.monitor.look(&self.rules, open, now, zone);
         };
-        self.state.check = Check { value: Value::Time(expiry.at), checked_at: Some(now), bad_streak: 0 };
+        self.state.check = Check { value: Value::Time(expiry.at), checked_at: Some(now), ..Check::default() };
         expiry.judge(now, zone)
     }
 

@@ -8,7 +8,6 @@ use super::{App, Result, chores, digest, learning, ledger::Ledger, n8n};
 use crate::{
     config::{Check, Config, Heartbeat, Instance},
     domain::{
-        check,
         name::Name,
         schedule::Schedule,
         subject::Type,
@@ -133,9 +132,8 @@ async fn record_check(ledger: &mut Ledger<'_>, check: &Name, Reading { value, ve
     let (now, slot) = (ledger.now, ledger.admit(subject));
     let verdict = learning::judge_age(ledger, slot, &value, verdict);
     let subject = &mut ledger[slot];
-    let mut bad_streak = subject.state.check.bad_streak;
-    let verdict = verdict.tolerating(subject.rules.tolerate, &mut bad_streak, subject.state.incident.is_some());
-    subject.state.check = check::Check { value, checked_at: Some(now), bad_streak };
+    let is_open = subject.state.incident.is_some();
+    let verdict = subject.state.check.record(value, verdict, subject.rules.tolerate, is_open, now);
     ledger.judge(slot, verdict).await
 }
 

@@ -122,12 +122,18 @@ impl Outage {
             self.is_told = true;
             // On a disk with no room even for this, only the recovery after a restart is lost.
             fs::File::create(marker(self.words, &config)).ok();
-            let alert = Alert::new(Event::Opened, self.words.kind, self.words.title, now)
-                .field("Seen", config.masker.head(why, 500))
-                .field("Since", config.zone().show(self.since))
-                .section("", [self.words.meaning]);
+            let alert = self.opening(why, &config, now);
             self.telling.spawn(tell(Message::of(0, alert), config, clock.clone()));
         }
+    }
+
+    /// The alert that tells people of it.
+    pub fn opening(&self, why: &str, config: &Config, now: Time) -> Alert {
+        let alert = Alert::new(Event::Opened, self.words.kind, self.words.title, now)
+            .field("Seen", config.masker.head(why, 500))
+            .field("Since", config.zone().show(self.since))
+            .section("", [self.words.meaning]);
+        Alert { zone: config.zone().clone(), ..alert }
     }
 
     /// What to put in the outbox now that it is over, if it lasted long enough to be told.

@@ -1,5 +1,6 @@
 //! The loops that keep the watch. Each says that it has turned, and none ever returns.
 
+mod buttons;
 mod running;
 
 use std::{sync::Arc, time::Duration};
@@ -11,6 +12,7 @@ use tokio::{
 };
 use tokio_cron_scheduler::{Job, JobScheduler, JobSchedulerError};
 
+pub use self::buttons::listen_for_clicks;
 use self::running::Running;
 use crate::{
     domain::time::{Span, Time},
@@ -40,6 +42,7 @@ pub async fn start(app: &Arc<App>) -> std::result::Result<JoinSet<()>, JobSchedu
     workers.spawn(deliver(app.clone()));
     workers.spawn(run_jobs(app.clone(), tick));
     workers.spawn(replay_letters(app.clone()));
+    workers.spawn(listen_for_clicks(app.clone()));
     Ok(workers)
 }
 

@@ -1,5 +1,6 @@
 //! Acting from an alert: Slack's app, escalation, and the channels that reach a phone.
 
+mod buttons;
 mod escalation;
 mod pagerduty;
 mod peers;

@@ -22,18 +22,19 @@ const MARKER: &str = "zebra-7c1f";
 
 /// What a run of the workflow "Trigger, Get tasks, Filter, Build report" is like.
 #[derive(Clone, Copy)]
-struct Run {
-    items: usize,
-    passed: usize,
-    status_field: &'static str,
-    ms: i64,
-    tokens: i64,
+pub struct Run {
+    pub items: usize,
+    pub passed: usize,
+    pub status_field: &'static str,
+    pub ms: i64,
+    pub tokens: i64,
     /// The name of the second node, whose id stays the same.
-    source: &'static str,
+    pub source: &'static str,
 }
 
-const HEALTHY: Run = Run { items: 25, passed: 22, status_field: "status", ms: 2000, tokens: 0, source: "Get tasks" };
-const EMPTY: Run = Run { items: 0, passed: 0, ..HEALTHY };
+pub const HEALTHY: Run =
+    Run { items: 25, passed: 22, status_field: "status", ms: 2000, tokens: 0, source: "Get tasks" };
+pub const EMPTY: Run = Run { items: 0, passed: 0, ..HEALTHY };
 
 fn nodes(trigger: &str, source: &str) -> Vec<Value> {
     let node = |id: &str, name: &str, kind: &str, parameters: Value| json!({"id": id, "name": name, "type": format!("n8n-nodes-base.{kind}"), "typeVersion": 1, "parameters": parameters});
@@ -45,7 +46,7 @@ fn nodes(trigger: &str, source: &str) -> Vec<Value> {
     ]
 }
 
-fn add_run(n8n: &N8n, workflow: &str, at: Time, run: Run) {
+pub fn add_run(n8n: &N8n, workflow: &str, at: Time, run: Run) {
     let item = |number| json!({"json": {run.status_field: MARKER, format!("{MARKER}-{number}-{}", at.0): 1}});
     let pass = |items: usize, ms: i64, from: &str| {
         let source = [json!({"previousNode": from})];
@@ -77,7 +78,7 @@ fn add_run(n8n: &N8n, workflow: &str, at: Time, run: Run) {
 }
 
 /// An n8n whose workflow "Tasks" has run every `interval` for nine days, up to `ago` before the test starts.
-async fn with_history(trigger: &str, interval: &str, ago: &str, run: impl Fn(i64) -> Run) -> N8n {
+pub async fn with_history(trigger: &str, interval: &str, ago: &str, run: impl Fn(i64) -> Run) -> N8n {
     let n8n = N8n::start().await;
     n8n.publish("w", "Tasks", &nodes(trigger, "Get tasks"));
     for before in (0..Span::days(9).0 / span(interval).0).rev() {

@@ -20,9 +20,8 @@ pub struct PastAlert {
 }
 
 impl PastAlert {
-    /// A notice of an incident's kind says that its subject is no longer watched.
     fn ends_trouble(&self) -> bool {
-        self.event == Event::Resolved || (self.event == Event::Notice && matches!(self.kind, AlertKind::Incident(_)))
+        self.event.ends_trouble(self.kind)
     }
 }
 

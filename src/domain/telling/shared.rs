@@ -99,8 +99,9 @@ pub fn tell(members: &[Member], now: Time) -> Option<Alert> {
         true => Alert::new(Event::Reminder, AlertKind::Error, format!("Reminder: {title}"), now),
         false => Alert::new(Event::Opened, AlertKind::Error, title, now),
     };
-    alert.own_headline =
-        Some(text::one_line(&format!("{}: {}", alert.title, text::cut(without_advice(&first.message), 120))));
+    let names = text::first_of(untold.iter().map(|(member, _)| text::cut(&member.workflow, 40)), 3, untold.len());
+    let headline = format!("{}: {}", alert.title, names.join(", "));
+    alert = alert.with_headline(headline);
     alert.links = own_alert.links.clone();
     let lines = text::first_of(untold.iter().map(|(member, _)| member.line(first)), LISTED, untold.len());
     let alert = (alert

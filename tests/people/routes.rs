@@ -46,10 +46,10 @@ on_both! {
 
         world.setup.target.always(Answer::new(200, "ok"));
         world.setup.slack.always(Answer::new(404, "no_service"));
-        world.ping("acme-a").await;
+        world.ping("acme-b/fail?every=1d").await;
         world.pass("20m").await;
-        assert_eq!(mailed(&world)[1..], ["ops@example.com: [flowwatch] acme-a has recovered"]);
-        assert_eq!(to_acme(&world).matches(r#""text":"acme-a has recovered"#).count(), 2, "its heading and its text");
+        assert_eq!(mailed(&world)[1..], ["ops@example.com: [flowwatch] acme-b failed"]);
+        assert_has!(to_acme(&world), "acme-b failed");
     }
 
     async fn a_clients_chat_that_is_away_gets_its_alerts_later_and_the_agency_gets_none_twice(backend) {

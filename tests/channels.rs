@@ -72,11 +72,16 @@ async fn users_text_cannot_mention_link_or_break_a_message() {
     assert!(!mail.raw.split("\r\n\r\n").next().unwrap().contains("\r\nBcc:"));
 }
 
+/// Errors that differ only in a number have one cause, and would be told as one story.
+pub fn own_word(number: usize) -> String {
+    number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'g')).chain([' ']).collect()
+}
+
 #[tokio::test]
 async fn long_alerts_fit_every_chat_singly_and_together_and_keep_their_links() {
     for count in [1, 10, 300] {
         let (world, telegram, discord) = with_every_channel().await;
-        let failure = |n| json!({"workflow": format!("{n} {}", "<😀".repeat(90)), "message": "&😀*".repeat(3000), "url": format!("https://n8n.example/e/{n}")});
+        let failure = |n| json!({"workflow": format!("{n} {}", "<😀".repeat(90)), "message": own_word(n) + &"&😀*".repeat(3000), "url": format!("https://n8n.example/e/{n}")});
         world.report("errors", json!((0..count).map(failure).collect::<Vec<_>>())).await.ok();
         world.settle().await;
         for chat in [&world.setup.slack, &telegram, &discord] {

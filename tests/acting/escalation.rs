@@ -127,3 +127,16 @@ async fn those_who_got_it_hear_that_the_subject_is_no_longer_watched() {
     world.pass("5s").await;
     assert_eq!(to_partner(&world), ["Escalated: Orders failed", "Orders is no longer watched"]);
 }
+
+#[tokio::test]
+async fn a_recovery_that_waits_for_those_who_got_it_outlasts_a_later_error() {
+    let world = failing(Sqlite).await;
+    world.pass("16m").await;
+    world.setup.smtp.set_mood(Mood::Refusing("partner", "451 later"));
+    world.run_ends("").await;
+    world.report("errors", json!({"workflow": "Orders", "message": "declined"})).await.ok();
+    world.pass("5s").await;
+    world.setup.smtp.set_mood(Mood::Accepting);
+    world.pass("2m").await;
+    assert_eq!(to_partner(&world), ["Escalated: Orders failed", "Orders has recovered"]);
+}

@@ -4,6 +4,7 @@ use flowwatch::{config::Config, domain::time::Span};
 use serde_json::{Value, json};
 
 use super::JOB;
+use crate::channels::own_word;
 use crate::support::{
     chats,
     database::Backend::Sqlite,
@@ -91,7 +92,7 @@ async fn long_alerts_fit_singly_and_together() {
         let world = World::start(Sqlite, &channels.tables()).await;
         let failure = |n| {
             let url = format!("https://n8n.example/{}", "e".repeat(900));
-            json!({"workflow": format!("{n} {}", "\"語".repeat(90)), "message": "語\"😀&".repeat(3000), "url": url})
+            json!({"workflow": format!("{n} {}", "\"語".repeat(90)), "message": own_word(n) + &"語\"😀&".repeat(3000), "url": url})
         };
         world.report("errors", json!((0..count).map(failure).collect::<Vec<_>>())).await.ok();
         world.pass("30s").await;

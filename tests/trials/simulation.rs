@@ -22,6 +22,7 @@ use crate::support::{
 };
 
 const STEPS: usize = 30;
+const ESCALATION: &str = "[[escalation]]\nmatch = ['job*']\nafter = '45s'\nemail = { to = ['partner@example.com'] }\n";
 const TIMINGS: [Option<Timing>; 5] =
     [Some(Timing::Every(60)), Some(Timing::Cron(2)), Some(Timing::Every(200)), Some(Timing::Cron(5)), None];
 /// The jobs before this one are pinged. This one is a workflow in n8n, which is polled this often.
@@ -57,7 +58,11 @@ fn configuration(jobs: &[Job], n8n: &N8n) -> String {
     };
     let monitors: String = jobs.iter().enumerate().filter_map(monitor).collect();
     let n8n = n8n.config("").replace("'1m'", &format!("'{POLL}s'"));
-    format!("[alerts]\nrepeat_after = '5m'\nremind_every = '15m'\n{WEBHOOK}{EMAIL}{n8n}{monitors}")
+    format!("[alerts]\nrepeat_after = '5m'\nremind_every = '15m'\n{WEBHOOK}{EMAIL}{ESCALATION}{n8n}{monitors}")
+}
+
+fn is_escalation(alert: &Value) -> bool {
+    alert["title"].as_str().unwrap().starts_with("Escalated: ")
 }
 
 fn seconds(at: &Value) -> Option<i64> {
@@ -240,7 +245,13 @@ impl Simulation {
             self.history += &format!("\n         told at {:?}: {}", seconds(&alert["at"]), text("title"));
             if let Some(index) = alert["subject"].as_str().and_then(|name| name.strip_prefix("job")) {
                 let index: usize = index.parse().unwrap();
-                self.beliefs[index].hear(&alert, &self.jobs[index], seconds(&alert["at"]).unwrap());
+                let job = &self.jobs[index];
+                let at = seconds(&alert["at"]).unwrap();
+                if is_escalation(&alert) {
+                    assert!(job.was_unwell_at(at), "a healthy job is escalated: {alert}");
+                } else {
+                    self.beliefs[index].hear(&alert, job, at);
+                }
             }
         }
         for (index, (job, belief)) in self.jobs.iter().zip(&self.beliefs).enumerate() {
@@ -262,6 +273,32 @@ impl Simulation {
         }
     }
 
+    /// Those whom a job's trouble was escalated to have heard of each end of it, and of no other end.
+    fn check_escalation(&self, outbox: &[Value], busy: &[Value]) {
+        let mails = self.world.setup.smtp.mails().into_iter().filter(|mail| mail.to.contains("partner@"));
+        let read: String = mails.map(|mail| mail.text + "\n").collect();
+        for name in (0..self.jobs.len()).map(|index| format!("job{index}")).filter(|name| !busy.contains(&json!(name)))
+        {
+            let mut owed = Vec::new();
+            let mut is_escalated = false;
+            for alert in outbox.iter().filter(|alert| alert["subject"] == name) {
+                let ends_it = is_escalated
+                    && (alert["event"] == "resolved"
+                        || alert["title"].as_str().unwrap().ends_with("no longer watched"));
+                assert!(!(is_escalated && is_escalation(alert)), "escalated twice: {alert}");
+                if is_escalation(alert) || ends_it {
+                    owed.push(alert["title"].as_str().unwrap());
+                    is_escalated = !ends_it;
+                }
+            }
+            // The first line of several alerts together repeats some of their titles.
+            let heard = read.lines().filter(|line| {
+                line.trim_start_matches("Escalated: ").starts_with(&format!("{name} ")) && !line.ends_with(" alerts)")
+            });
+            assert_eq!(heard.collect::<Vec<_>>(), owed);
+        }
+    }
+
     /// The webhook has every alert once, and each subject's in order. People have each from Slack or by email, and the
     /// newest last. Only an alert that a later one has outdated may be missing.
     async fn check_delivery(&self) {
@@ -277,7 +314,8 @@ impl Simulation {
             .filter(|alert| seconds(&alert["at"]) > Some(self.now))
             .map(|alert| alert["subject"].clone())
             .collect();
-        outbox.retain(|alert| !busy.contains(&alert["subject"]));
+        self.check_escalation(&outbox, &busy);
+        outbox.retain(|alert| !is_escalation(alert) && !busy.contains(&alert["subject"]));
         assert_the_newest_arrived_last(&outbox);
         let mails = setup.smtp.mails().into_iter().map(|mail| mail.text);
         let read: String = setup.slack.texts().into_iter().chain(mails).collect();

@@ -183,7 +183,11 @@ impl Dispatch {
         if self.route != later.route && (is_escalation || escalation::is_step(&later.route)) {
             return;
         }
-        self.cancel(|copy| later.copy_for(&copy.destination).is_none_or(|its_copy| !its_copy.is_live()));
+        self.cancel(|copy| match later.copy_for(&copy.destination) {
+            Some(its_copy) => !its_copy.is_live(),
+            // Those whom the trouble was escalated to hear of its end, though they hear of nothing that follows.
+            None => !escalation::is_step(&copy.destination),
+        });
         if !self.copies.iter().any(|copy| copy.state == State::Pending) {
             self.reached_someone(destination, now);
         }

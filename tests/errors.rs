@@ -100,7 +100,7 @@ async fn the_alert_has_the_workflow_node_error_time_and_a_button_and_no_secret_i
         "Workflow: Inline secrets",
         "Failed Node: ",
         "Error: Authorization failed",
-        "Time: 2027-01-02"
+        "Time: <!date^1798902062^"
     );
     assert_has!(blocks, "Renew the credential", "View Execution opens 127.0.0.1");
     assert_eq!(blocks[3]["elements"][0]["url"], sample("http-inline-secrets")["execution"]["url"]);

@@ -1,4 +1,5 @@
-//! Taking out of stored documents what a viewer may not see: a job's log and, for a client's viewer, other workflows.
+//! Taking out of stored documents what a viewer may not see: a job's log, a replay target's answer and, for a
+//! client's viewer, other workflows.
 
 use super::{alert::Alert, incident::Trouble, subject::State};
 
@@ -10,6 +11,12 @@ pub const BEFORE_FAILING_LINE: &str = "its log has a word of fail_on";
 pub const SAME_CAUSE_LABEL: &str = "Same cause as";
 /// What stands before the names of a sub-workflow's callers.
 pub const BEFORE_CALLERS: &str = "It is called by";
+/// What stands before a replay target's answer, where that leaves the outcome unknown.
+pub const BEFORE_UNSURE_ANSWER: &str = "it may have arrived: ";
+/// What stands before the error that a letter's last replay met.
+pub const BEFORE_LAST_ATTEMPT: &str = "; last attempt: ";
+/// How a quoted answer begins. Each `_` is a digit of its status, as in SQL's `LIKE`.
+pub const ANSWER_STATUS: &str = "HTTP ___";
 
 pub trait Redact {
     fn remove_logs(&mut self);
@@ -22,6 +29,17 @@ pub trait Redact {
 fn remove_failing_line(text: &mut String) {
     if let Some(start) = text.find(BEFORE_FAILING_LINE) {
         text.truncate(start + BEFORE_FAILING_LINE.len());
+    }
+}
+
+/// Ends `line` after the status of a target's answer. A target that refuses a payload often quotes it.
+fn remove_answer(line: &mut String) {
+    for before in [BEFORE_UNSURE_ANSWER, BEFORE_LAST_ATTEMPT] {
+        let Some(found) = line.find(&format!("{before}HTTP ")) else { continue };
+        let end = found + before.len() + ANSWER_STATUS.len();
+        if line.as_bytes().get(end) == Some(&b' ') {
+            line.truncate(end);
+        }
     }
 }
 
@@ -44,7 +62,10 @@ impl Redact for State {
 impl Redact for Alert {
     fn remove_logs(&mut self) {
         self.sections.retain(|section| section.heading != LOG_HEADING);
-        self.sections.iter_mut().flat_map(|section| &mut section.lines).for_each(remove_failing_line);
+        for line in self.sections.iter_mut().flat_map(|section| &mut section.lines) {
+            remove_failing_line(line);
+            remove_answer(line);
+        }
         self.fields.iter_mut().for_each(|field| remove_failing_line(&mut field.value));
     }
 

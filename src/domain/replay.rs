@@ -14,6 +14,7 @@ use super::{
     json::Json,
     letter::{Letter, ReplayFrom, Status},
     pattern,
+    redaction::BEFORE_UNSURE_ANSWER,
     secret::Secret,
     time::{Span, Time},
 };
@@ -262,7 +263,7 @@ impl Answer {
         let (detail, target_down) = match self {
             Answer::Accepted => ("the target accepted it".into(), false),
             Answer::Received => ("the target received it; waiting for the commit of its key".into(), false),
-            Answer::Unknown(why) => (format!("it may have arrived: {why}"), true),
+            Answer::Unknown(why) => (format!("{BEFORE_UNSURE_ANSWER}{why}"), true),
             Answer::Refused(cause) => (cause.message.clone(), cause.class != Class::Permanent && !is_its_own(cause)),
             Answer::NotSent(cause) => (cause.message.clone(), true),
         };

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::{Db, Result};
 use crate::domain::{
     people::Principal,
-    redaction::{BEFORE_FAILING_LINE, Redact},
+    redaction::{ANSWER_STATUS, BEFORE_FAILING_LINE, BEFORE_UNSURE_ANSWER, Redact},
 };
 
 tokio::task_local! {
@@ -52,6 +52,15 @@ pub(super) fn redacted<T: Redact>(mut document: T) -> T {
         document.remove_other_workflows();
     }
     document
+}
+
+/// `column`, cut after the status if it quotes a replay target's answer, which may well repeat the payload.
+fn without_answer(column: &str) -> String {
+    let cases = ["", BEFORE_UNSURE_ANSWER].map(|before| {
+        let length = before.len() + ANSWER_STATUS.len();
+        format!("WHEN {column} LIKE '{before}{ANSWER_STATUS} %' THEN substr({column}, 1, {length})")
+    });
+    format!("CASE {} ELSE {column} END AS {column}", cases.join(" "))
 }
 
 /// The columns of each table.
@@ -133,6 +142,7 @@ impl View {
             (_, "log") => "CAST('' AS TEXT) AS log".into(),
             (_, "payload" | "replay_payload") => format!("CAST(NULL AS TEXT) AS {column}"),
             ("error", "circumstances") if self.principal.is_confined() => "CAST('' AS TEXT) AS circumstances".into(),
+            ("letter", "last_error") | ("letter_event", "detail") => without_answer(column),
             ("incident", "detail") => format!(
                 "CASE WHEN detail LIKE '%{BEFORE_FAILING_LINE}%' THEN 'Seen: {BEFORE_FAILING_LINE}.' ELSE detail END AS detail"
             ),

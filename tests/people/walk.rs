@@ -155,9 +155,20 @@ on_both! {
     async fn a_viewer_sees_no_payload_log_or_token(backend) {
         let world = World::start(backend, &format!("{EMAIL}{}", config_of("acme"))).await;
         plant(&world, "acme").await;
+        // A target may quote the payload that it refuses.
+        for status in [422, 502] {
+            world.setup.target.behave(move |seen| match seen.headers.contains_key("x-flowwatch-letter") {
+                true => Answer::new(status, format!("cannot take {}", seen.body)),
+                false => Answer::new(200, "ok"),
+            });
+            world.post("dead-letters/1/replay", "").await;
+        }
+        world.pass("5m").await;
+        assert_has!(world.get("alerts").await, "HTTP 502 cannot take");
         for (name, client) in [("All", None), ("One", Some("acme"))] {
             let answers = read_everything(&world, &Person::new(&world, name, "viewer", client).await).await;
             assert_has!(all_text(&answers), "acme sync failed", "its log has a word of fail_on", "acme broke");
+            assert_has!(all_text(&answers), "HTTP 422", "it may have arrived: HTTP 502");
             for (address, (_, text)) in answers {
                 assert!(![PRIVATE, INGEST, ADMIN, "fwk_"].iter().any(|secret| text.contains(secret)), "{address}: {text}");
             }

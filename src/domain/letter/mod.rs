@@ -14,6 +14,7 @@ pub use self::{
 use super::{
     class::Class,
     error::{self, Cause},
+    redaction::BEFORE_LAST_ATTEMPT,
     secret::Masker,
     time::{Span, Time},
 };
@@ -270,7 +271,7 @@ impl Letter {
         let cause = format!("{}: {}", self.label(masker), error::summary(&self.node, &self.error));
         match &self.last_error {
             Some(last) if *last != self.error => {
-                format!("{cause}; last attempt: {}", error::summary(self.last_node.as_deref().unwrap_or(""), last))
+                format!("{cause}{BEFORE_LAST_ATTEMPT}{}", error::summary(self.last_node.as_deref().unwrap_or(""), last))
             }
             _ => cause,
         }

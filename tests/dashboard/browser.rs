@@ -88,3 +88,45 @@ async fn hostile_names_stay_text_and_every_page_fits_a_phone() {
     }
     assert_eq!(browser.errors().await, json!([]));
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_search_finds_a_name_and_a_silence_says_what_it_covers() {
+    let monitors = "[[monitor]]\nname = 'Überweisungen'\ntags = ['acme']\n[[monitor]]\nname = 'Payroll'";
+    let world = World::start(Sqlite, monitors).await;
+    let (browser, _, _server) = arrive(&world, "").await;
+    browser.fill("search", &format!("über {ENTER}")).await;
+    let found = browser.shows("Clear").await;
+    assert!(found.contains("Überweisungen") && !found.contains("Payroll"), "{found}");
+
+    browser.click("Silences").await;
+    browser.fill("match", &format!("tag:acem{ENTER}")).await;
+    assert_has!(browser.shows("no name or tag matches").await, "Nothing is silenced.");
+    browser.fill("match", &format!("Tag:acme, payroll{ENTER}")).await;
+    assert_has!(browser.shows("Covers 2").await, "Überweisungen", "Payroll");
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_long_replays_progress_stays_in_view_and_the_report_fits_a_phone() {
+    let world = World::start(Sqlite, ORDERS).await;
+    for item in 0..20 {
+        world.file(json!({"workflow": "orders", "item_id": item, "payload": item})).await;
+    }
+    world.ping("orders?total=5").await;
+    let (browser, root, _server) = arrive(&world, "dead-letters").await;
+    browser.resize(380).await;
+    browser.click("Select all").await;
+    browser.click("Replay").await;
+    browser.click("Replay 20 letters").await;
+    browser.shows("Done: 20 resolved.").await;
+    let is_long = "document.documentElement.scrollHeight > innerHeight";
+    let is_in_view = "document.querySelector('.meter .good').getBoundingClientRect().bottom <= innerHeight";
+    assert_eq!(browser.eval(&format!("[{is_long}, scrollY, {is_in_view}]")).await, json!([true, 0, true]));
+
+    browser.open(&format!("{root}reports/2027-01")).await;
+    browser.shows("Figures so far for 4 January 2027").await;
+    let tops = "[...document.querySelectorAll('.total')].map((total) => total.getBoundingClientRect().top)";
+    let totals_and_lines = browser.eval(&format!("[{tops}.length, new Set({tops}).size]")).await;
+    assert_eq!(totals_and_lines, json!([6, 3]));
+}

@@ -129,6 +129,21 @@ async fn the_rules_form_changes_only_what_its_user_changed() {
 }
 
 #[tokio::test]
+async fn an_interval_from_an_older_page_does_not_remove_a_colleagues_cron() {
+    let world = World::start(Sqlite, "[[monitor]]\nname = 'Job'").await;
+    let visitor = Visitor::admin(&world).await;
+    let page = visitor.page("monitors/job").await;
+    let blank = page.split_once(r#"name="seen.cron" value=""#).unwrap().1.split_once('"').unwrap().0;
+    let form = |every, cron| [("every", every), ("seen.every", blank), ("cron", cron), ("seen.cron", blank)];
+    for _click in 0..2 {
+        visitor.submit("monitors/job/rules", &form("", "0 3 * * *")).await;
+    }
+    let clash = visitor.post("monitors/job/rules", &form("1h", "")).await;
+    assert_has!(clash.text, "a change was made to the schedule", r#"name="every" value="1h""#);
+    assert_has!(world.get("monitors/job").await["schedule"], "0 3 * * *");
+}
+
+#[tokio::test]
 async fn a_workflows_failure_shows_who_was_told() {
     let (n8n, world, _) = with_a_workflow().await;
     n8n.replay(2, "w1", "failed", "09:00:10");
@@ -146,7 +161,13 @@ async fn a_lower_count_is_accepted_as_normal_from_its_page() {
     for page in ["monitors/job", "incidents/1"] {
         assert_has!(visitor.page(page).await, "incidents/1/accept", "This is normal");
     }
-    visitor.submit("incidents/1/accept", &[]).await;
+    for _click in 0..2 {
+        visitor.submit("incidents/1/accept", &[]).await;
+    }
     world.ping("job?total=10").await;
     assert_eq!(world.status("monitors/job").await, "ok");
+
+    world.ping("job/fail").await;
+    world.ping("job?total=10").await;
+    assert_has!(visitor.post("incidents/2/accept", &[]).await.text, "incident 2 is already resolved");
 }

@@ -164,12 +164,7 @@ async fn each_format_keeps_names_as_text_and_has_no_error_and_no_link() {
 
     let page = Visitor::admin(&world).await.get("reports/2027-01").await;
     assert_has!(page.header("content-security-policy"), "default-src 'none'; style-src 'unsafe-inline'");
-    assert_has!(
-        page.text,
-        "0% of 3 runs succeeded",
-        "&lt;script&gt;",
-        "so far from 4 January to 4 January 2027, UTC time"
-    );
+    assert_has!(page.text, "0% of 3 runs succeeded", "&lt;script&gt;", "so far for 4 January 2027, UTC time");
     for unwanted in ["secret", "href", "src=", "http", "<script"] {
         assert!(!page.text.contains(unwanted), "{unwanted}");
     }

@@ -26,6 +26,7 @@ const STYLE_SHEET: &str = "\
     .sheet{max-width:none!important;padding:0!important;border:0!important;zoom:.88}div{overflow:visible!important}\
     tr{break-inside:avoid}h2{break-after:avoid}}\
     @media screen and (max-width:640px){body{padding:0!important}.sheet{padding:20px 16px!important;border:0!important}\
+    .totals,.totals tbody{display:block}.totals tr{display:inline}\
     .total{display:inline-block;width:50%!important;box-sizing:border-box}}";
 
 /// What the columns that need it mean, by their labels.
@@ -125,7 +126,7 @@ impl Report {
 fn totals(totals: &[Total]) -> Markup {
     let per_row = if matches!(totals.len(), 5 | 6) { 3 } else { 4 };
     html! {
-        table role="presentation" width="100%" cellspacing="0" style="margin-top:22px" {
+        table.totals role="presentation" width="100%" cellspacing="0" style="margin-top:22px" {
             @for totals in totals.chunks(per_row) {
                 tr {
                     @for total in totals {

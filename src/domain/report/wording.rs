@@ -139,8 +139,11 @@ impl Report {
         let from = known_from.max(self.month.first_day().date());
         let until = self.counted_until.strftime("%-d %B %Y");
         let so_far = if self.complete { "" } else { " so far" };
-        let mut coverage =
-            format!("Figures{so_far} from {} to {until}, {} time.", from.strftime("%-d %B"), self.timezone);
+        let days = match from == self.counted_until {
+            true => format!("for {until}"),
+            false => format!("from {} to {until}", from.strftime("%-d %B")),
+        };
+        let mut coverage = format!("Figures{so_far} {days}, {} time.", self.timezone);
         if DayNumber::from(known_from).month() == self.month.previous() && known_from.day() > 1 {
             coverage += &format!(" Those of the month before count from {}.", known_from.strftime("%-d %B"));
         }

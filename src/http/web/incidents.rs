@@ -165,6 +165,15 @@ pub async fn acknowledge(visit: Visit, Named(id): Named<i64>, Form(Back { back }
 }
 
 pub async fn accept(visit: Visit, Named(id): Named<i64>, Form(Back { back }): Form<Back>) -> Result<Response> {
-    service::incidents::accept(&visit.app, id, &scope::actor().unwrap_or_default()).await?;
+    match service::incidents::accept(&visit.app, id, &scope::actor().unwrap_or_default()).await {
+        // A second click, or a colleague, has accepted it already.
+        Err(Error::Conflict(_)) if is_accepted(&visit, id).await? => {}
+        outcome => outcome?,
+    }
     Ok(visit.saved(&back))
+}
+
+async fn is_accepted(visit: &Visit, id: i64) -> Result<bool> {
+    let incident = visit.app.store.read().await?.incident(id).await?;
+    Ok(incident.is_some_and(|incident| incident.accepted_by.is_some()))
 }

@@ -4,7 +4,7 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::html;
 
 use super::{
-    form::{Fields, Form},
+    form::{self, Fields, Form},
     parts::{line, nothing},
     rules::{Editor, GROUPS, next_runs},
     subject,
@@ -27,14 +27,20 @@ use crate::{
 /// The keys whose fields the person has changed.
 fn patch_in(form: &Fields, stored: &Layer) -> service::Result<Patch> {
     let stored = stored.entries();
+    let stored_text = |key: &Key| stored.get(key.name).map(|value| key.text_of(value)).unwrap_or_default();
+    // Setting one of these removes the other, so a colleague's change to either stands in the way of both.
+    let is_schedule = |key: &Key| matches!(key.name, "every" | "cron");
+    let has_new_schedule = KEYS.iter().any(|key| is_schedule(key) && form.is_outdated(key.name, &stored_text(key)));
     let mut patch = Patch::default();
     for key in KEYS {
-        let before = stored.get(key.name).map(|value| key.text_of(value)).unwrap_or_default();
         let Some(typed) = form.get(key.name) else { continue };
         let value = key.value_of(typed);
         // "90m" is stored as "1h 30m", and a second click must not take that for a colleague's change.
         let is_stored = key.check(value.clone()).is_ok_and(|value| stored.get(key.name) == Some(&value));
-        if !is_stored && form.edit(key.name, &before)?.is_some() {
+        if !is_stored && form.edit(key.name, &stored_text(key))?.is_some() {
+            if is_schedule(key) && has_new_schedule {
+                return Err(form::changed_meanwhile("schedule"));
+            }
             patch.set(key, value)?;
         }
     }

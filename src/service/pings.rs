@@ -35,6 +35,9 @@ pub const MAX_SELF_REGISTERED: i64 = 200_000;
 const HELD_UP: Span = Span(500);
 /// How soon after an end a start with its `rid` is taken for that run's own.
 const OVERTAKEN_WITHIN: Span = Span::mins(1);
+/// For how long after its end a workflow's report can still be a repeat. Its `rid` is n8n's id for the execution, and
+/// n8n gives those out again once its database has been restored.
+const WORKFLOW_REPEATS_WITHIN: Span = Span::mins(10);
 
 pub struct Ping {
     pub monitor: Name,
@@ -201,7 +204,10 @@ impl<'a, 'p> Group<'a, 'p> {
         let (Signal::End(reported), Some(earlier)) = (report.signal, self.earlier_run(slot, report)) else {
             return false;
         };
-        let Subject { rules, state, .. } = &self.ledger[slot];
+        let Subject { rules, state, origin, .. } = &self.ledger[slot];
+        if *origin == Origin::N8n && report.at - earlier.ended_at > WORKFLOW_REPEATS_WITHIN {
+            return false;
+        }
         let outcome = state.monitor.outcome(rules, report, reported);
         // The word that failed the run may have come in a ping to /log, which is not sent again.
         let failed_by_log = !rules.fail_on.is_empty() && earlier.outcome == Outcome::Failure;

@@ -104,6 +104,18 @@ impl Db {
         self.values(&sql, args![instance]).await
     }
 
+    /// Whether none of an error's letters is open, and n8n has done the work of one since the error was last seen.
+    pub async fn is_made_good(&mut self, error_id: i64) -> Result<bool> {
+        let letters = "SELECT 1 FROM letter_execution AS link JOIN letter ON letter.id = link.letter_id
+            WHERE link.error_id = error.id";
+        let sql = format!(
+            "SELECT id FROM error WHERE id = $1 AND NOT EXISTS ({letters} AND letter.closed_at IS NULL)
+             AND EXISTS ({letters} AND letter.closed_at >= error.last_seen_at
+                AND EXISTS (SELECT 1 FROM letter_event WHERE letter_id = letter.id AND event = 'confirmed'))"
+        );
+        Ok(self.value::<i64>(&sql, args![error_id]).await?.is_some())
+    }
+
     pub async fn outcomes_of(&mut self, error_id: i64) -> Result<Outcomes> {
         let sql = "SELECT count(*) AS failed, count(*) FILTER (WHERE status = 'resolved') AS recovered,
                 count(*) FILTER (WHERE closed_at IS NULL) AS waiting

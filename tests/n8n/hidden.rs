@@ -117,6 +117,23 @@ on_both! {
 }
 
 #[tokio::test]
+async fn a_heartbeat_under_an_id_that_was_used_before_a_restore_meets_its_slot() {
+    let n8n = hourly().await;
+    n8n.edit("w1", |workflow| workflow["settings"]["saveDataSuccessExecution"] = "none".into());
+    let (mut world, _) = watch(Sqlite, &n8n, "").await;
+    for (time_of_day, runs) in [("10:00", 1), ("11:00", 2)] {
+        world.move_clock(at(time_of_day)).await;
+        // The second of each two is the node's own retry of its request.
+        for _ in 0..2 {
+            world.report("runs", json!({"monitor": "Sync", "rid": 2, "total": 7})).await.ok();
+            world.polls(&[]).await;
+        }
+        assert_eq!(world.rids("sync").await.len(), runs);
+    }
+    world.polls_at("12:30", &[]).await;
+}
+
+#[tokio::test]
 async fn a_run_that_is_stamped_far_ahead_blinds_nothing() {
     for (status, is_before_the_first_poll) in [("success", false), ("success", true), ("running", false)] {
         let n8n = hourly().await;

@@ -105,6 +105,21 @@ async fn ca_file_adds_to_the_systems_authorities_for_http_and_for_email() {
 }
 
 #[tokio::test]
+async fn an_instances_ca_file_is_trusted_for_that_instance_alone() {
+    let setup = Setup::new(Sqlite, "").await;
+    let port = serve(Protocol::Https, certificate(setup.folder.path()).0).await;
+    let instance = format!("url = 'https://localhost:{port}'\napi_key = 'n8n-key-0123456789'");
+    setup.configure(&format!(
+        "[[n8n]]\nname = 'own'\n{instance}\nca_file = 'cert.pem'\n[[n8n]]\nname = 'other'\n{instance}"
+    ));
+    // This server's answer is not n8n's, but only a client that trusts it gets that far.
+    for (name, expected) in [("own", "HTTP 200"), ("other", "unknown issuer")] {
+        let mut audit = flowwatch(setup.folder.path(), &["n8n", "audit", "--instance", name]);
+        assert_has!(Ran::of(&mut audit).await.failed(), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_reload_applies_ca_file() {
     let setup = Setup::new(Sqlite, "").await;
     let port = serve(Protocol::Https, certificate(setup.folder.path()).0).await;

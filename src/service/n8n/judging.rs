@@ -46,6 +46,7 @@ impl Poll<'_> {
                 None => {}
             }
         }
+        self.recover_by_retries(ledger).await?;
         if !silent.is_empty() && !std::mem::replace(&mut self.memory.told_unsaved, true) {
             let count = silent.len();
             let heading = "No run is listed for these, whose triggers may also be dead";

@@ -4,7 +4,11 @@ use std::collections::HashMap;
 
 use super::Poll;
 use crate::{
-    domain::{letter::Sighting, run::Outcome},
+    domain::{
+        incident::{Kind, Verdict},
+        letter::Sighting,
+        run::Outcome,
+    },
     n8n::{
         execution::{Execution, Mode, Status},
         reading::Reading,
@@ -13,8 +17,9 @@ use crate::{
     service::{
         Result,
         ledger::{Ledger, Slot},
-        recovery::Intake,
+        recovery::{self, Intake},
     },
+    store::executions::GoodRun,
 };
 
 /// Payloads that are larger than this are stored at once, and not left to pile up in a batch.
@@ -54,6 +59,37 @@ impl<'a> Poll<'a> {
             seen.assume_schedule();
         }
         Some(seen)
+    }
+
+    /// The good run, if its data has to be read to see whether it did the work of one of its workflow's letters.
+    pub(super) async fn awaited_good_run(&self, execution: &Execution) -> Result<Option<GoodRun>> {
+        let Some(monitor) = self.monitors.get(&execution.workflow_id) else { return Ok(None) };
+        let watch_until = self.app.store.read().await?.watch_of(monitor.id).await?;
+        let is_awaited = execution.retry_of.is_none() && watch_until >= execution.started_at.or(Some(self.began));
+        Ok(is_awaited.then_some(GoodRun { execution_id: execution.id as i64, subject_id: monitor.id, is_read: false }))
+    }
+
+    /// Where n8n saves no successes, no list has a good retry.
+    pub(super) async fn find_unsaved_retries(&self) -> Result<()> {
+        for (workflow, monitor) in self.watched().filter(|(workflow, _)| self.watch(workflow).hides_successes()) {
+            recovery::find_unsaved_retries(self.app, self.config, self.instance, &workflow.id, monitor.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Where n8n saves no successes, good retries are the only sign that a failing workflow works again.
+    pub(super) async fn recover_by_retries(&self, ledger: &mut Ledger<'_>) -> Result<()> {
+        for (workflow, monitor) in self.watched() {
+            let is_failing_unseen = monitor.open_kind() == Some(Kind::Failed) && self.watch(workflow).hides_successes();
+            let failed_with = monitor.state.polled.as_ref().and_then(|polled| polled.failed_with);
+            if let Some(error_id) = failed_with.filter(|_| is_failing_unseen && monitor.has_logged_failure())
+                && ledger.tx.is_made_good(error_id).await?
+            {
+                let slot = ledger.by_id(monitor.id).await?;
+                ledger.judge(slot, Verdict::Well("a retry of its failed work has succeeded".into())).await?;
+            }
+        }
+        Ok(())
     }
 
     /// This comes before the run is judged, so that a recovery does not count a letter that the run has resolved.

@@ -141,6 +141,9 @@ impl Poll<'_> {
         let (history, snapshot) = self.fetch(cache).await?;
         self.discover(history.as_ref(), &snapshot).await?;
         self.take_runs(&snapshot.ended, cache).await?;
+        if cache.catalog.read_at == Some(self.began) {
+            self.find_unsaved_retries().await?;
+        }
         let verdict = self.finish(&snapshot).await?;
         self.learn().await?;
         super::recovery::after_poll(self.app, self.config, self.instance).await?;

@@ -31,6 +31,7 @@ use crate::{
     service::{
         Result, errors, filing,
         ledger::{Ledger, Slot},
+        recovery,
     },
     store::{Counter, runs::NewRun},
 };
@@ -61,6 +62,7 @@ impl Poll<'_> {
         let mut batch = Batch::new();
         let mut failing = HashSet::new();
         let mut put_off = HashSet::new();
+        let mut recovering = HashSet::new();
         for execution in sampling::in_turns(ended, |each| self.needs_data(each, &sampled)) {
             let needs_data = self.needs_data(execution, &sampled);
             if put_off.contains(&execution.workflow_id) || (needs_data && self.app.clock.now() > read_until) {
@@ -71,6 +73,17 @@ impl Poll<'_> {
                 Ok(reading) => reading,
                 Err(stop) => return Err(self.record(batch).await.map_or_else(Into::into, |()| stop)),
             };
+            // A recovery counts the letters that wait, and the very run that brings it may be a sender's next try.
+            let id = &execution.workflow_id;
+            let is_unwell = failing.contains(id) || self.monitors.get(id).is_some_and(|it| it.open_kind().is_some());
+            if is_unwell
+                && reading.outcome == Some(Outcome::Success)
+                && recovering.insert(id)
+                && let Some(run) = self.awaited_good_run(execution).await?
+            {
+                self.record(std::mem::take(&mut batch)).await?;
+                recovery::read_good_run(self.app, self.config, self.instance, &run).await?;
+            }
             // A workflow's first failure is told at once, and payloads can be too large to pile up.
             let is_pressing = (reading.failure.is_some() && failing.insert(&execution.workflow_id))
                 || !reading.letters.is_empty()

@@ -12,6 +12,7 @@ use crate::{
     },
     n8n::recovery::retry::Definition,
     service::{App, Result, ledger::Ledger, letters, replay},
+    store::executions::GoodRun,
 };
 
 /// The next poll waits for this, so the rest is left until after that.
@@ -41,6 +42,14 @@ pub async fn after_poll(app: &App, config: &Config, instance: &Instance) -> Resu
         ledger.commit().await?;
     }
     Ok(())
+}
+
+/// Reads one good run ahead of its turn. If n8n does not show it now, it is read after the poll with the others.
+pub async fn read_good_run(app: &App, config: &Config, instance: &Instance, run: &GoodRun) -> Result<()> {
+    match Source::new(app, config, instance).read_good_run(run).await {
+        Err(Halt::Own(error)) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 impl Source<'_> {

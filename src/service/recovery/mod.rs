@@ -7,8 +7,14 @@ mod look;
 mod prepare;
 mod send;
 mod take;
+mod unsaved;
 
-pub(super) use self::{follow::after_poll, send::replay, take::Intake};
+pub(super) use self::{
+    follow::{after_poll, read_good_run},
+    send::replay,
+    take::Intake,
+    unsaved::find_unsaved_retries,
+};
 use super::{Error, Result, ledger::Ledger, letters};
 use crate::{
     config::{Config, Instance},

@@ -93,3 +93,21 @@ async fn what_cannot_be_sent_again_is_refused_with_the_reason() {
     assert_eq!([&letter["status"], &json!(orders.writes()[0].header("x-key"))], ["waiting", "the-webhooks-key"]);
     assert!(!letter.to_string().contains("the-webhooks-key"), "{letter}");
 }
+
+#[tokio::test]
+async fn a_recovery_does_not_count_the_letter_that_a_senders_own_try_has_resolved() {
+    for is_told_first in [true, false] {
+        let (orders, mut world) = Orders::start(Sqlite, hook(json!({"responseMode": "lastNode"})), "").await;
+        orders.order(1);
+        if is_told_first {
+            world.polls(&[FAILED]).await;
+        }
+        orders.order(1);
+        orders.shop().down = "";
+        orders.order(1);
+        let told = world.polls(if is_told_first { &[RECOVERED] } else { &[FAILED, RECOVERED] }).await;
+        assert_has!(told, "2 runs failed");
+        assert!(!told.contains("waiting") && !told.contains("dlq replay"), "{told}");
+        assert_eq!(statuses(&world).await, ["resolved"]);
+    }
+}

@@ -164,3 +164,30 @@ async fn an_automatic_retry_that_cannot_be_sent_ends_with_an_alert() {
     world.pass("5m").await;
     assert_has!(world.told(&[STOPPED]).await, "pruned");
 }
+
+on_both! {
+    async fn where_n8n_saves_no_successes_good_retries_end_the_letters_the_incident_and_the_error(backend) {
+        let (orders, mut world) = Orders::failed(backend, 2, "").await;
+        orders.n8n.edit("w1", |workflow| workflow["settings"]["saveDataSuccessExecution"] = "none".into());
+        orders.shop().down = "";
+        let retry_unsaved = |id| {
+            let retry = orders.retry_in_editor(id);
+            orders.n8n.data().executions.remove(&retry);
+        };
+        retry_unsaved(1);
+        world.rereads(&["Orders is unwatched"]).await;
+        assert_eq!(statuses(&world).await.iter().filter(|status| *status == "resolved").count(), 1);
+        assert_eq!(world.status("errors/1").await, "failed");
+        retry_unsaved(2);
+        assert_has!(world.rereads(&[RECOVERED]).await, "a retry of its failed work has succeeded");
+        assert_eq!(statuses(&world).await, ["resolved", "resolved"]);
+        assert_eq!(world.status("errors/1").await, "resolved");
+
+        // The fault returns, and a letter that is closed by hand does not show that it is mended.
+        orders.shop().down = "Ship";
+        orders.order(3);
+        world.polls(&[FAILED]).await;
+        world.patch("dead-letters/3", json!({"status": "resolved"})).await;
+        world.rereads(&[]).await;
+    }
+}

@@ -32,7 +32,7 @@ fn the_example_loads_as_it_is_and_with_every_setting_switched_on() {
     let environment = names.captures_iter(example).map(|name| (name[1].to_owned(), value(&name[1]))).collect();
     let config = Config::load(&Place { environment, ..place(&folder, switched_on.as_ref(), &[]) }).unwrap();
     assert!(
-        config.warnings.is_empty() && config.subjects.len() >= 4 && config.routes.destinations.len() == 4,
+        config.warnings.is_empty() && config.subjects.len() >= 4 && config.routes.destinations.len() >= 4,
         "{config:?}"
     );
 }

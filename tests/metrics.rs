@@ -7,6 +7,7 @@ use tokio::process::Command;
 use crate::support::{
     client::Reply,
     database::Backend,
+    fake::Answer,
     process::Ran,
     setup::{ADMIN, INGEST},
     world::World,
@@ -58,6 +59,21 @@ on_both! {
         }
         assert!(!text.contains("subject=\"unwatched\""));
     }
+}
+
+#[tokio::test]
+async fn a_node_counts_its_commits_and_the_sends_that_a_channel_refuses() {
+    let world = World::start(Backend::Sqlite, "[[monitor]]\nname = 'Job'").await;
+    world.setup.slack.always(Answer::new(404, "no_service"));
+    world.ping("job/fail").await;
+    world.settle().await;
+    assert_has!(
+        scrape(&world, ADMIN).await.text,
+        "\nflowwatch_channel_failures_total{channel=\"slack\"} 1\n",
+        "\nflowwatch_ping_commits_total 1\n",
+        "\nflowwatch_worker_errors_total{worker=\"pings\"} 0\n",
+        "\nflowwatch_worker_last_success_timestamp_seconds{worker=\"pings\"} 1799053200\n",
+    );
 }
 
 #[tokio::test]

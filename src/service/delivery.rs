@@ -197,6 +197,7 @@ pub async fn send_next(app: &App, destination: &str) -> Result<()> {
         SendOutcome::RetryLater { why, .. } => tracing::warn!("{destination} failed, and will be tried again: {why}"),
         SendOutcome::Refused { why } => tracing::error!("{destination} refused: {why}"),
     }
+    app.vitals.count_send(channel.kind(), matches!(outcome, SendOutcome::Accepted));
     pace.record(&outcome, is_limited, channel.spacing(), fastrand::f64(), app.clock.now());
     persistently(|| record(app, destination, &batch, &outcome, &pace, accepted.as_ref())).await
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result};
+use super::{Error, Result, vitals::kind_of};
 use crate::domain::time::{Span, Time};
 
 /// A worker that has not turned for this many ticks, a second apart, has stalled.
@@ -124,7 +124,7 @@ impl Health {
         let database = inner.database.clone().unwrap_or_else(|| "ok".into());
         // Anyone may ask, so a job is named by its kind alone.
         let describe = |(work, failure): (&String, &Failure)| {
-            failure.is_lasting.then(|| format!("{}: {}", work.split(' ').next().unwrap_or(work), failure.why))
+            failure.is_lasting.then(|| format!("{}: {}", kind_of(work), failure.why))
         };
         let mut failing: Vec<_> = inner.failures.iter().filter_map(describe).collect();
         failing.dedup();

@@ -98,7 +98,11 @@ pub async fn run(app: &App, row: &Row) -> Result<()> {
         Job::Check(check) => {
             reading = Some((&check.name, check.probe.run(&app.lanes, &app.clock, &config.masker, config.zone()).await))
         }
-        Job::Poll(instance) => reading = Some((&instance.name, n8n::poll(app, &config, instance).await?)),
+        Job::Poll(instance) => {
+            let started = std::time::Instant::now();
+            reading = Some((&instance.name, n8n::poll(app, &config, instance).await?));
+            app.vitals.count_poll(started.elapsed());
+        }
         Job::Digest => facts = Some(digest::Facts::gather(app).await?),
         Job::Heartbeat(heartbeat) => beat(app, heartbeat).await,
         Job::Chores => chores::run(app).await?,

@@ -31,6 +31,7 @@ pub mod reports;
 mod restore;
 pub mod silences;
 mod threads;
+pub mod vitals;
 
 use std::{
     sync::{Arc, PoisonError, RwLock},
@@ -39,7 +40,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use self::{health::Health, pings::Intake, presence::Presence};
+use self::{health::Health, pings::Intake, presence::Presence, vitals::Vitals};
 use crate::{
     clock::Clock,
     config::Config,
@@ -93,6 +94,7 @@ pub struct App {
     pub store: Store,
     pub clock: Clock,
     pub health: Health,
+    pub vitals: Vitals,
     pub nudges: Nudges,
     /// Held for reading while a request is out whose outcome must be recorded, so that a stop can wait for it.
     pub in_flight: tokio::sync::RwLock<()>,
@@ -119,6 +121,7 @@ impl App {
             store,
             clock,
             health: Health::default(),
+            vitals: Vitals::default(),
             nudges: Nudges::default(),
             in_flight: tokio::sync::RwLock::new(()),
             config: RwLock::new(config),

@@ -63,6 +63,7 @@ fn noted<T>(app: &App, worker: &str, outcome: Result<T>) -> Option<T> {
         Err(_) => {}
     }
     app.health.record(worker, &outcome, app.clock.now());
+    app.vitals.count_work(worker, &outcome, app.clock.now());
     outcome.ok()
 }
 
@@ -90,7 +91,9 @@ async fn keep_presence(app: Arc<App>) {
         sleep(if without_database.is_some() { SECOND } else { MARK_EVERY }).await;
         app.health.turned("presence");
         let since = last_good.max(app.clock.now() - Span::from(MARK_EVERY));
-        let trouble = presence::mark(&app).await.err().map(|error| error.to_string());
+        let marked = presence::mark(&app).await;
+        app.vitals.count_work("presence", &marked, app.clock.now());
+        let trouble = marked.err().map(|error| error.to_string());
         let has_database = trouble.is_none();
         follow(&app, &mut without_database, trouble, || Outage::begun(since)).await;
         if has_database {

@@ -120,12 +120,15 @@ async fn write_and_answer(app: &App, queued: Vec<Queued>, lone_ends: &mut LoneEn
     if pings.is_empty() {
         return Ok(());
     }
+    let started = std::time::Instant::now();
     let mut written = super::write(app, &pings, lone_ends).await;
     // One monitor's damaged row must not cost the others in its group their pings.
     if matches!(written, Err(Error::Damaged(_))) && crate::service::repair::mend(app).await.is_ok() {
         written = super::write(app, &pings, lone_ends).await;
     }
     lone_ends.answered();
+    app.vitals.count_ping_commit(started.elapsed());
+    app.vitals.count_work("pings", &written, app.clock.now());
     if let Err(error) = &written {
         app.health.set_database_trouble(Some(error.to_string()));
         pings.iter().for_each(|ping| app.intake.unwritten.refused(&ping.monitor, &ping.report));

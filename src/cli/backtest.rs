@@ -5,7 +5,11 @@ use std::{io::Read, path::PathBuf};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use csv::StringRecord;
 
-use super::{Context, dlq::dates::Dates, output};
+use super::{
+    Context,
+    dlq::{dates::Dates, sheet::line_of},
+    output,
+};
 use crate::domain::{
     learning::{backtest::Backtest, calendar::Calendar},
     text,
@@ -50,7 +54,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRec
 }
 
 fn is_heading(cell: &str) -> bool {
-    cell.trim().eq_ignore_ascii_case("at")
+    cell.trim().trim_matches('"').eq_ignore_ascii_case("at")
 }
 
 /// The times below the heading `at`.
@@ -67,11 +71,11 @@ fn times_in(text: &str, dates: &Dates) -> Result<Vec<Time>> {
         let row = row?;
         // In a file of one column, a separator is part of the date.
         let whole_row = (columns == 1 && row.len() > 1).then(|| row.iter().collect::<Vec<_>>().join(","));
-        let cell = whole_row.as_deref().or(row.get(column)).unwrap_or_default().trim_matches([',', ';', ' ']);
+        let cell = whole_row.as_deref().or(row.get(column)).unwrap_or_default().trim_matches([',', ';', ' ', '"']);
         if is_heading(cell) || row.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
-        let line = row.position().map_or(0, csv::Position::line);
+        let line = line_of(&row, text);
         let time = dates.read(cell);
         times.push(time.map_err(|why| anyhow!("line {line}: \"{}\" {why}", text::cut(&text::one_line(cell), 60)))?);
     }

@@ -38,6 +38,9 @@ async fn it_reads_files_as_people_save_them_and_names_what_it_cannot() {
         "at\n2027-01-04 10:30\n",
         "\u{feff}Orders\r\n\r\nname; At \r\nx;04.01.2027 10:30\r\n;\r\n",
         "at\nJanuary 4, 2027 10:30 AM",
+        "at\n4 Jan 2027 10:30:00 am",
+        "at\n2027/01/04 10:30:00",
+        "\"id\", \"at\"\n\"7\", \"2027-01-04 10:30\"\n",
         "at\n1799055000\n",
     ];
     for csv in same {
@@ -46,5 +49,6 @@ async fn it_reads_files_as_people_save_them_and_names_what_it_cannot() {
     assert_has!(backtest(&[], same[0]).await.ok(), "still be learning");
     assert_has!(backtest(&[], "time\n2027-01-04\n").await.failed(), "no column is headed at");
     assert_has!(backtest(&[], "at\n2027-01-04\nsoon\n").await.failed(), "line 3: \"soon\" is not a date");
+    assert_has!(backtest(&[], "at\r\n2027-01-04\r\n\r\nsoon\r\n").await.failed(), "line 4: \"soon\"");
     assert_has!(backtest(&[], "at\n01/02/2027\n").await.failed(), "--day-first");
 }

@@ -122,6 +122,7 @@ on_both! {
         let alert = world.runs(&n8n, EMPTY, &["Tasks is running empty"]).await;
         assert_has!(alert, "Get tasks gave no items in 1 run", "It usually gives about 25.");
         assert_has!(world.setup.slack.accepted().last().unwrap(), "/workflow/w/executions/109");
+        assert_has!(world.setup.slack.titles().last().unwrap(), "Tasks is running empty: Get tasks gave no items");
         world.runs(&n8n, EMPTY, &[]).await;
         world.runs(&n8n, HEALTHY, recovered).await;
 
@@ -145,7 +146,7 @@ on_both! {
         world.runs(&n8n, HEALTHY, recovered).await;
 
         world.polls_after("3h", &[]).await;
-        assert_has!(world.polls_after("8h", &["Tasks is quiet"]).await, "no run since");
+        assert_has!(world.polls_after("8h", &["Tasks is quiet"]).await, "no run since", "its sender is still sending");
         world.runs(&n8n, HEALTHY, recovered).await;
     }
 }
@@ -194,6 +195,71 @@ async fn the_time_that_n8n_was_down_or_the_workflow_was_off_is_no_silence() {
     world.polls_after("10h", &["Tasks has recovered"]).await;
     world.polls_after("1h", &[]).await;
     world.polls_after("10h", &["Tasks is quiet"]).await;
+}
+
+#[tokio::test]
+async fn a_machine_that_was_off_with_both_on_it_leaves_no_silence() {
+    let n8n = with_history("webhook", "2h", "0s", |_| HEALTHY).await;
+    let mut world = connected(Backend::Sqlite, &n8n, "").await;
+    for _ in 0..2 {
+        // Its last run came after the last poll.
+        add_run(&n8n, "w", world.clock.now() + span("10s"), HEALTHY);
+        world.restart_after("2d").await;
+        world.told(&[]).await;
+        world.polls_after("1h", &[]).await;
+    }
+    world.polls_after("12h", &["Tasks is quiet"]).await;
+}
+
+#[tokio::test]
+async fn a_silence_counts_while_flowwatch_is_away_if_n8n_ran_other_workflows() {
+    let n8n = with_history("webhook", "2h", "0s", |_| HEALTHY).await;
+    n8n.publish("another", "Another", &nodes("webhook", "Get tasks"));
+    let mut world = World::start(Backend::Sqlite, &n8n.config("")).await;
+    world.pass("6m").await;
+    world.told(&["prod is connected: watching 2 workflows"]).await;
+    for hour in 1..48 {
+        add_run(&n8n, "another", world.clock.now() + Span::hours(hour), HEALTHY);
+    }
+    world.restart_after("2d").await;
+    world.told(&["Tasks is quiet"]).await;
+}
+
+#[tokio::test]
+async fn the_first_empty_run_after_an_outage_is_no_fault() {
+    let n8n = with_history("webhook", "3h", "0s", |before| if before % 3 == 0 { HEALTHY } else { EMPTY }).await;
+    let mut world = connected(Backend::Sqlite, &n8n, "").await;
+    world.runs(&n8n, EMPTY, &[]).await;
+    n8n.data().outage = Some(Answer::new(503, "down"));
+    world.pass("3m").await;
+    world.told(&["prod is unreachable"]).await;
+    world.move_clock(world.clock.now() + span("3d")).await;
+    n8n.data().outage = None;
+    add_run(&n8n, "w", world.clock.now(), EMPTY);
+    world.told(&["prod has recovered"]).await;
+}
+
+#[tokio::test]
+async fn with_more_busy_workflows_than_reads_each_has_its_turn() {
+    let n8n = N8n::start().await;
+    let ids: Vec<_> = (10..32).map(|number| format!("w{number}")).collect();
+    for id in &ids {
+        n8n.publish(id, id, &nodes("webhook", "Get tasks"));
+    }
+    for days in (0..9).rev() {
+        ids.iter().for_each(|id| add_run(&n8n, id, time(START) - Span::days(days), HEALTHY));
+    }
+    let mut world = World::start(Backend::Sqlite, &n8n.config("")).await;
+    world.pass("11m").await;
+    world.told(&["prod is connected: watching 22 workflows"]).await;
+    for minute in 0..6 {
+        world.move_clock(world.clock.now() + span("1m")).await;
+        for id in &ids {
+            add_run(&n8n, id, world.clock.now(), if id == "w31" && minute >= 2 { EMPTY } else { HEALTHY });
+        }
+        world.settle().await;
+    }
+    world.told(&["w31 is running empty"]).await;
 }
 
 #[tokio::test]

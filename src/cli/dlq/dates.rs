@@ -35,11 +35,12 @@ impl Dates {
         if let Some(time) = Time::read(local, &zone) {
             return Some(time).filter(|time| time.0 > 100_000_000_000).ok_or(UNREADABLE);
         }
+        let local = local.replace(',', "");
+        let time = time_format(&local);
         let with = |dates: &[&str]| {
-            let times = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
-            let parsed = dates
-                .iter()
-                .flat_map(|date| times.map(|time| strtime::parse(format!("{date}{time}"), local.replace(',', ""))));
+            // A format's separator comes after its first field, and one that the cell lacks rules the format out.
+            let possible = dates.iter().filter(|date| local.contains(&date[2..3]));
+            let parsed = possible.map(|date| strtime::parse([date, time].concat(), &local));
             let civil =
                 parsed.flatten().filter_map(|parsed| parsed.to_datetime().ok()).find(|civil| civil.year() >= 1970)?;
             zone.0.to_timestamp(civil).ok().map(Time::from)
@@ -56,6 +57,18 @@ impl Dates {
             }
             (one, other) => one.or(other).ok_or(UNREADABLE),
         }
+    }
+}
+
+/// The one format that the time of day in `text` can have. Trying them all would be slow on a large file.
+fn time_format(text: &str) -> &'static str {
+    let has_am_or_pm = text.ends_with(['m', 'M']);
+    match text.matches(':').count() {
+        0 => "",
+        1 if has_am_or_pm => " %I:%M %p",
+        1 => " %H:%M",
+        _ if has_am_or_pm => " %I:%M:%S %p",
+        _ => " %H:%M:%S",
     }
 }
 

@@ -5,7 +5,7 @@ mod edit;
 mod export;
 mod import;
 mod replay;
-mod sheet;
+pub(super) mod sheet;
 
 use anyhow::Result;
 use serde_json::{Value, json};

@@ -78,6 +78,15 @@ fn members_of(headings: &StringRecord) -> Vec<Option<&'static str>> {
     headings.iter().zip(&usual).map(|(heading, member)| member.or_else(|| alias(heading))).collect()
 }
 
+/// The line of `text` on which a record begins. The reader's own count is from before any line breaks that it skips,
+/// such as the second half of a Windows one.
+pub fn line_of(record: &StringRecord, text: &str) -> u64 {
+    let Some(position) = record.position() else { return 0 };
+    let rest = text.get(position.byte() as usize..).unwrap_or_default();
+    let skipped = rest.bytes().take_while(|byte| matches!(byte, b'\r' | b'\n'));
+    position.line() + skipped.filter(|byte| *byte == b'\n').count() as u64
+}
+
 /// A row's place in the file, and the row as JSON or why it cannot be read.
 type Row = (String, Result<String, String>);
 
@@ -104,7 +113,7 @@ pub fn read(text: &str, dates: &Dates) -> Result<Vec<Row>, String> {
     let mut rows = Vec::new();
     for (index, record) in records.iter().enumerate().skip(above + 1) {
         if *record != headings && record.iter().any(|cell| !cell.trim().is_empty()) {
-            let line = record.position().map_or(0, csv::Position::line);
+            let line = line_of(record, text);
             let place = if line == index as u64 + 1 {
                 format!("row {line}")
             } else {

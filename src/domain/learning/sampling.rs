@@ -101,6 +101,9 @@ impl Sampled {
     pub fn add(&mut self, runs: &[GoodRun], now: Time) {
         self.reads_paid_until = self.reads_paid_until.clamp(now - READ_EVERY * BURST, now);
         let allowed = ((now - self.reads_paid_until).0 / READ_EVERY.0) as usize;
+        // Where polls cannot keep up, a longer queue would only make every finding later.
+        let waiting = self.queue.len().saturating_sub(self.from_history);
+        let allowed = allowed.min((BURST as usize).saturating_sub(waiting));
         // What looks wrong should be settled soon, whatever the allowance.
         let is_suspect = self.doubt == Doubt::NoFinding && self.nodes.suspect_since().is_some();
         let read = runs.len().min(if is_suspect { allowed.max(2) } else { allowed });

@@ -108,7 +108,9 @@ impl Stream {
         let Some(last_at) = self.last_at.filter(|_| !self.pauses.is_empty()) else { return };
         let deadline = self.deadline_with(&[], calendar);
         let is_needed = |pause: &Gap| deadline.map_or(pause.to - pause.from > Span::hours(25), |at| at < ends_at);
-        self.pauses.retain(|pause| pause.to < last_at + Span::mins(1) || is_needed(pause));
+        // Runs that are fetched late can be older than a pause, which then belongs to a later silence.
+        let is_in_another_silence = |pause: &Gap| pause.to < last_at + Span::mins(1) || pause.to > ends_at;
+        self.pauses.retain(|pause| is_in_another_silence(pause) || is_needed(pause));
     }
 
     /// Takes a time out of the count. The deadline moves at the next `set_deadline`.

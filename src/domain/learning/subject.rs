@@ -222,10 +222,12 @@ impl Subject {
         self.state.learning.finding.as_deref().cloned().map_or(verdict, Verdict::Unwell)
     }
 
-    /// A time in which flowwatch was away is no silence, unless n8n kept the runs meanwhile.
+    /// A time in which flowwatch was away is no silence. Where n8n keeps the runs, the next poll settles that.
     pub fn excuse_silence(&mut self, gap: Gap, configured: Calendar) {
         if self.origin != Origin::N8n || self.state.polled.as_ref().is_some_and(|polled| polled.reports) {
             self.pause_learning(gap, configured);
+        } else if let Some(progress) = &mut self.state.learning.workflow {
+            progress.note_absence(gap);
         }
     }
 

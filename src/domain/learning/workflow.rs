@@ -9,6 +9,7 @@ use super::{
 };
 use crate::domain::{
     incident::Trouble,
+    is_default,
     monitor::Gap,
     subject::Subject,
     time::{Span, Time},
@@ -16,6 +17,8 @@ use crate::domain::{
 
 /// n8n puts a run aside only for a longer wait than this, so a shorter run was at work all the time.
 const SHORTEST_WAIT: Span = Span::secs(65);
+/// A restart of flowwatch that is shorter than this is too short to make a workflow look silent.
+const SHORTEST_ABSENCE: Span = Span::mins(5);
 
 /// How far polls have come with an n8n workflow. What they know of its nodes is stored apart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +36,32 @@ pub struct Progress {
     /// The node that a slow run's time went into, and the page of the last execution that was read.
     pub slowed_most: Option<String>,
     pub last_read_url: Option<String>,
+    /// When flowwatch was away, until a poll has seen whether n8n was at work meanwhile.
+    #[serde(skip_serializing_if = "is_default")]
+    pub absence: Option<Gap>,
+}
+
+impl Progress {
+    pub(super) fn note_absence(&mut self, gap: Gap) {
+        if gap.length() >= SHORTEST_ABSENCE {
+            let from = self.absence.map_or(gap.from, |earlier| earlier.from.min(gap.from));
+            self.absence = Some(Gap { from, to: gap.to });
+        }
+    }
+}
+
+/// The longest part of `absence` that has none of the `signs_of_life`, which are in order.
+fn longest_lull(absence: Gap, signs_of_life: &[Time]) -> Gap {
+    let mut longest = Gap { from: absence.from, to: absence.from };
+    let mut from = absence.from;
+    let within = signs_of_life.iter().copied().filter(|at| (absence.from..absence.to).contains(at));
+    for to in within.chain([absence.to]) {
+        if to - from > longest.length() {
+            longest = Gap { from, to };
+        }
+        from = to;
+    }
+    longest
 }
 
 /// One of a workflow's runs.
@@ -74,6 +103,19 @@ impl Subject {
         let progress = Progress { taken: self.state.runs.count, visit_at, ..Progress::default() };
         self.state.learning.workflow = Some(progress.into());
         (past, sampled)
+    }
+
+    /// Whether flowwatch has been away since a poll last called `excuse_absence`.
+    pub fn has_absence(&self) -> bool {
+        self.state.learning.workflow.as_ref().is_some_and(|progress| progress.absence.is_some())
+    }
+
+    /// While flowwatch was away n8n may have been down too, as when they share a machine. So the longest time in
+    /// which it ran no workflow at all is no silence. `signs_of_life` are the times of its runs, in order.
+    pub fn excuse_absence(&mut self, signs_of_life: &[Time], configured: Calendar) {
+        if let Some(absence) = self.state.learning.workflow.as_mut().and_then(|progress| progress.absence.take()) {
+            self.pause_learning(longest_lull(absence, signs_of_life), configured);
+        }
     }
 
     /// How many of its runs learning has not taken yet.

@@ -63,9 +63,10 @@ impl Topic {
 
 pub(super) fn with_trouble(alert: Alert, incident: &Incident, zone: &Zone) -> Alert {
     let trouble = &incident.trouble;
-    // "Has a wrong count" says little without the count.
+    // "Has a wrong count" says little without the count, and "is running empty" little without the node.
     let headline = format!("{}: {}", alert.title, text::cut(&trouble.seen, 150));
-    let alert = if trouble.kind == Kind::Count { alert.with_headline(headline) } else { alert };
+    let needs_evidence = matches!(trouble.kind, Kind::Count | Kind::Empty | Kind::Fields);
+    let alert = if needs_evidence { alert.with_headline(headline) } else { alert };
     let log: Vec<_> = incident.log().lines().collect();
     (alert.field("Expected", &trouble.expected).field("Seen", &trouble.seen))
         .field("Since", zone.show(trouble.answered_at.unwrap_or(incident.opened_at)))

@@ -112,7 +112,8 @@ fn verdict_on_runs(watch: &Watch, monitor: &mut Subject, is_judged: bool, was_st
     Verdict::Well(seen.into())
 }
 
-fn with_likely_causes(watch: &Watch, late: Trouble) -> Trouble {
+/// Adds advice that fits the trigger to the trouble of a workflow that is late or quiet.
+pub fn with_likely_causes(watch: &Watch, late: Trouble) -> Trouble {
     let may_fail_unseen = watch.workflow.settings.saves_failures == Some(false);
     let flaw = watch.workflow.triggers.invalid.as_ref();
     let triggers = &watch.workflow.triggers;
@@ -121,7 +122,8 @@ fn with_likely_causes(watch: &Watch, late: Trouble) -> Trouble {
             "n8n shows it as active. Unpublish it and publish it again to restart the trigger."
         }
         Some(_) => {
-            "Its trigger polls, and runs it only when there is something new. Check that its source has new data."
+            "Its trigger polls, and runs it only when there is something new. Check that its source has new data. \
+            If it has, unpublish the workflow and publish it again to restart the trigger."
         }
         None => "It runs only when it is called. Check that its sender is still sending, and to the right address.",
     };

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Poll, by_workflow};
 use crate::{
     domain::{
+        incident::{Kind, Verdict},
         learning::{
             nodes::NodesPast,
             runs::Ended,
@@ -14,11 +15,12 @@ use crate::{
         monitor::Gap,
         schedule::Schedule,
         subject::{Declaration, Origin, Subject, Type},
-        time::Span,
+        time::{Span, Time},
     },
     n8n::{
         execution::{Execution, Mode, Status},
         history::History,
+        rules::status,
         run_data::RunData,
         workflow::Workflow,
     },
@@ -35,6 +37,8 @@ const READS: usize = 20;
 const READING_TIME: Duration = Duration::from_secs(4);
 /// How many workflows a poll learns from. The others' runs are stored, and wait for their turn.
 const VISITS: usize = 40;
+/// Workflows with new runs are visited first, but no other waits for longer than about this.
+const LONGEST_WAIT: Span = Span::mins(10);
 /// The most runs that one visit takes.
 const MAX_RUNS: i64 = 10_000;
 
@@ -117,33 +121,65 @@ impl Poll<'_> {
         let visits = self.choose_visits();
         self.fetch_outlines(&visits).await?;
         let outage = self.outage().await?;
-        let is_due = |monitor: &Subject| outage.is_some() || monitor.review_at().is_some_and(|at| at <= self.began);
+        let is_due = |monitor: &Subject| {
+            outage.is_some() || monitor.has_absence() || monitor.review_at().is_some_and(|at| at <= self.began)
+        };
         let due: Vec<_> = self.monitors.values().filter(|monitor| is_due(monitor)).map(|monitor| monitor.id).collect();
         if visits.is_empty() && due.is_empty() {
             return Ok(());
         }
+        let signs_of_life = self.signs_of_life(&visits).await?;
         let mut ledger = Ledger::lead(self.app).await?;
+        // The pauses come before the visits, or the first empty run after an outage would be judged without them.
         let mut slots = Vec::new();
+        for monitor in ledger.tx.subjects_by_id(&due).await? {
+            let slot = ledger.admit(monitor);
+            ledger[slot].excuse_absence(&signs_of_life, self.config.calendar());
+            if let Some(outage) = outage {
+                ledger[slot].pause_learning(outage, self.config.calendar());
+            }
+            slots.push(slot);
+        }
         for id in &visits {
             let slot = ledger.by_id(self.monitors[id].id).await?;
             self.visit(&mut ledger, slot, &self.workflows[id]).await?;
-            slots.push(slot);
-        }
-        for monitor in ledger.tx.subjects_by_id(&due).await? {
-            let slot = ledger.admit(monitor);
             slots.extend((!slots.contains(&slot)).then_some(slot));
-        }
-        if let Some(outage) = outage {
-            slots.iter().for_each(|slot| ledger[*slot].pause_learning(outage, self.config.calendar()));
         }
         slots.retain(|slot| ledger[*slot].origin == Origin::N8n && ledger[*slot].untaken_runs() == 0);
         learning::relearn(&mut ledger, &slots, self.began).await?;
         // A run that came after the poll began is not known yet, so nothing is judged as of a later time.
         for slot in slots {
             let verdict = ledger[slot].review(self.began, self.config.calendar());
+            let verdict = self.with_advice(&ledger[slot], verdict);
             ledger.judge(slot, verdict).await?;
         }
         self.commit(ledger).await
+    }
+
+    /// Adds what to check, if the verdict is that the workflow is quiet.
+    fn with_advice(&self, monitor: &Subject, verdict: Verdict) -> Verdict {
+        let workflow = monitor.rules.n8n.as_ref().and_then(|link| self.workflows.get(&link.workflow_id));
+        match (verdict, workflow) {
+            (Verdict::Unwell(trouble), Some(workflow)) if trouble.kind == Kind::Quiet => {
+                Verdict::Unwell(status::with_likely_causes(&self.watch(workflow), trouble))
+            }
+            (verdict, _) => verdict,
+        }
+    }
+
+    /// If flowwatch has been away: the times of the visited workflows' new runs, in order.
+    async fn signs_of_life(&self, visits: &[String]) -> Result<Vec<Time>> {
+        let mut times = Vec::new();
+        if self.monitors.values().any(Subject::has_absence) {
+            let mut db = self.app.store.read().await?;
+            for id in visits {
+                let monitor = &self.monitors[id];
+                let runs = stored_runs(&mut db, &self.workflows[id], monitor, monitor.untaken_runs()).await?;
+                times.extend(runs.iter().map(|run| run.ended.at));
+            }
+        }
+        times.sort_unstable();
+        Ok(times)
     }
 
     /// The time for which n8n has not answered, if this poll is the first after it.
@@ -162,7 +198,9 @@ impl Poll<'_> {
         for (workflow, monitor) in self.learners() {
             let visited_at = monitor.state.learning.workflow.as_ref().map(|progress| progress.visited_at);
             if visited_at.is_none() || monitor.needs_visit(self.began) {
-                waiting.push((monitor.untaken_runs() == 0, visited_at, &workflow.id));
+                let is_overdue = visited_at.is_some_and(|at| self.began - at > LONGEST_WAIT);
+                let can_wait = monitor.untaken_runs() == 0 && !is_overdue;
+                waiting.push((can_wait, visited_at, &workflow.id));
             }
         }
         waiting.sort_unstable();
@@ -180,7 +218,8 @@ impl Poll<'_> {
             sampled.add(&good_runs(&runs), self.began);
             wanted.extend(sampled.wanted().filter(|id| !self.fetched.contains_key(id)).take(READS).enumerate());
         }
-        wanted.sort_by_key(|(turn, _)| *turn);
+        // In each turn the oldest run goes first, so that no workflow is passed over for ever.
+        wanted.sort_unstable();
         let began = Instant::now();
         for (_, id) in wanted {
             if self.fetched.len() >= READS || began.elapsed() > READING_TIME {

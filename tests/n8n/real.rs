@@ -62,7 +62,7 @@ async fn every_workflow_is_watched_without_editing_one() {
     assert_has!(
         setup.slack.texts()[0],
         "n8n is connected: watching 2 workflows",
-        "America/New_York",
+        "Healthy: every 2 seconds",
         "Quiet: event-driven"
     );
     agent.end(Signal::TERM).await;
@@ -75,6 +75,7 @@ async fn every_workflow_is_watched_without_editing_one() {
     let (agent, seen) = (Process::run(setup.folder.path()).await, &mut 0);
     told(&agent, seen, "n8n is connected: watching 3 workflows").await;
     runs(&agent, "healthy", 2).await;
+    assert_has!(agent.call(Method::GET, "monitors/healthy", "").await.text, "America/New_York");
 
     // n8n 1 refuses to activate it.
     if !is_version_1() {
@@ -111,7 +112,7 @@ async fn every_workflow_is_watched_without_editing_one() {
     told(&agent, seen, "Quiet is inactive").await;
 
     lab.hook("empty", &json!({})).await;
-    assert_has!(told(&agent, seen, "Empty has a wrong count").await, "at least 1 item", "succeeded 0");
+    assert_has!(told(&agent, seen, "Empty has a wrong count").await, "at least 1 item", "Fetch gave no items");
 
     lab.run("stop", true).await;
     told(&agent, seen, "n8n is unreachable").await;

@@ -26,7 +26,8 @@ pub async fn run(backends: &[Backend]) {
             "# no [slack]\n[webhook]\nurl = '${{TARGET}}'\n[[monitor]]\nname = 'well'\n{}",
             monitors(count, &rules)
         );
-        let (setup, told) = (Setup::new(backend, &config).await, Arc::new(Mutex::new((0, slot))));
+        let setup = Setup::new(backend, &config).await;
+        let told = Arc::new(Mutex::new((0, slot)));
         let tally = told.clone();
         setup.target.behave(move |seen| {
             let mut tally = tally.lock().unwrap();

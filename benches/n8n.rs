@@ -29,16 +29,19 @@ async fn instance() -> N8n {
 fn list(n8n: &N8n, ids: std::ops::RangeInclusive<u64>) {
     for id in ids {
         n8n.list(id, &format!("w{}", id % 500), "trigger", if id % 97 == 0 { "error" } else { "success" }, "09:00");
-        let (mut data, now) = (n8n.data(), json!(Clock::system().now()));
+        let mut data = n8n.data();
+        let now = json!(Clock::system().now());
         let execution = data.executions.get_mut(&id).unwrap();
-        (execution["startedAt"], execution["stoppedAt"]) = (now.clone(), now);
+        execution["startedAt"] = now.clone();
+        execution["stoppedAt"] = now;
     }
 }
 
 pub async fn run(backends: &[Backend]) {
     heading(&["Poll", "Requests", "Time, with the fake's", "flowwatch's processor time", "Peak memory"]);
     for backend in backends {
-        let (n8n, began) = (instance().await, Arc::new(Mutex::new(None::<Time>)));
+        let n8n = instance().await;
+        let began = Arc::new(Mutex::new(None::<Time>));
         let first_request = began.clone();
         n8n.data().meddle = Some(Box::new(move |_, _| {
             first_request.lock().unwrap().get_or_insert_with(|| Clock::system().now());
@@ -46,7 +49,9 @@ pub async fn run(backends: &[Backend]) {
         }));
         let setup = Setup::new(*backend, &n8n.config("").replace("'1m'", "'1d'")).await;
         let mut agent = Process::run(setup.folder.path()).await;
-        let (mut requests, mut spent, mut ended) = (0, Duration::ZERO, None);
+        let mut requests = 0;
+        let mut spent = Duration::ZERO;
+        let mut ended = None;
         for (poll, new) in [("The first", 0), ("Idle", 0), ("10,000 new executions, 1% failed", 10_000)] {
             if ended.is_some() {
                 list(&n8n, 10_001..=10_000 + new);
@@ -58,10 +63,13 @@ pub async fn run(backends: &[Backend]) {
             let end = eventually("the poll", checked).await;
             assert_eq!(agent.get("checks/prod").await["value"], 500);
             let took = end - began.lock().unwrap().take().unwrap();
-            let (made, used) = (n8n.requests(requests).len(), processor_time(agent.id()) - spent);
+            let made = n8n.requests(requests).len();
+            let used = processor_time(agent.id()) - spent;
             let peak = memory(agent.id(), "VmHWM");
             println!("| {poll} ({backend:?}) | {made} | {} | {} | {peak:.0} MB |", ms(took.duration()), ms(used));
-            (requests, spent, ended) = (requests + made, spent + used, Some(end));
+            requests = requests + made;
+            spent = spent + used;
+            ended = Some(end);
         }
         agent.end(Signal::TERM).await;
     }

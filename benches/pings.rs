@@ -75,15 +75,17 @@ pub async fn at_rest() {
             agent.end(rustix::process::Signal::TERM).await;
         };
         sleep(Duration::from_secs(3)).await;
-        let (before, idle) = (processor_time(agent.id()), Duration::from_secs(30));
+        let before = processor_time(agent.id());
+        let idle = Duration::from_secs(30);
         sleep(idle).await;
-        let (busy, resident) =
-            (processor_time(agent.id()).saturating_sub(before).div_duration_f64(idle), memory(agent.id(), "VmRSS"));
+        let busy = processor_time(agent.id()).saturating_sub(before).div_duration_f64(idle);
+        let resident = memory(agent.id(), "VmRSS");
         let ping = timed(1001, async |n| agent.ping(&format!("m{}", n % count)).await).await;
         let mut file = File::create(setup.path("sync")).unwrap();
         // What a lone ping's commit does to the write-ahead log.
         let sync = timed(1001, async |_| file.write_all(&[1; 8192]).and_then(|()| file.sync_all()).unwrap()).await;
-        let (first, restart) = (ms(starts.remove(0)), ms(median(starts)));
+        let first = ms(starts.remove(0));
+        let restart = ms(median(starts));
         println!(
             "| {count} | {first} | {restart} | {resident:.0} MB | {:.2}% | {} | {} |",
             busy * 100.0,

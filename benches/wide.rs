@@ -22,7 +22,8 @@ const ROUNDS: usize = 9;
 type Times = Vec<(String, Duration)>;
 
 pub async fn run(backends: &[Backend]) {
-    let (mut names, mut columns) = (vec![String::new()], Vec::new());
+    let mut names = vec![String::new()];
+    let mut columns = Vec::new();
     for (backend, size) in backends.iter().flat_map(|backend| [(*backend, 1), (*backend, 10)]) {
         names.push(format!("{backend:?} × {size}"));
         columns.push(measure(backend, size).await);
@@ -53,7 +54,8 @@ async fn measure(backend: Backend, size: usize) -> Times {
         [[check]]\nname = 'up'\nevery = '1h'\nhttp.url = '${TARGET}'\n";
     let config = format!("{tables}{}", monitors(1000 * size, "every = '1d'"));
     let setup = Setup::new(backend, &config).await;
-    let (mut agent, mut times) = (Process::run(setup.folder.path()).await, Times::new());
+    let mut agent = Process::run(setup.folder.path()).await;
+    let mut times = Times::new();
     let mut runs = 0;
     while runs < 100_000 * size as u64 {
         runs += ping_load(&agent.url, 1000 * size, 1).await.answered;

@@ -79,7 +79,8 @@ on_both! {
             world.ping(&format!("job-{n}/fail")).await;
         }
         let pages = async |path: &str, member: &str| {
-            let (mut pages, mut cursor) = (Vec::new(), json!(""));
+            let mut pages = Vec::new();
+            let mut cursor = json!("");
             while let Some(from) = cursor.as_str() {
                 let page = world.get(&format!("{path}&limit=2&cursor={from}")).await;
                 pages.push(page["items"].as_array().unwrap().iter().map(|item| item[member].clone()).collect::<Vec<_>>());

@@ -23,7 +23,8 @@ fn markup(value: &Value) -> String {
 }
 
 async fn with_every_channel() -> (World, Fake, Fake) {
-    let (telegram, discord) = (Fake::start(chats::telegram).await, Fake::start(chats::discord).await);
+    let telegram = Fake::start(chats::telegram).await;
+    let discord = Fake::start(chats::discord).await;
     let chats = format!(
         "[telegram]\ntoken = '12:abc'\nchat_id = -100\napi_url = '{}'\n[discord]\nwebhook_url = '{}'",
         telegram.url, discord.url

@@ -36,8 +36,8 @@ async fn verdicts(setup: Setup, cases: &[(String, &str, &str)]) -> World {
     let world = World::start_at(setup, time(START)).await;
     world.settle().await;
     for (n, (keys, status, part)) in cases.iter().enumerate() {
-        let (check, incidents) =
-            (world.get(&format!("checks/c{n}")).await, world.list(&format!("incidents?subject=c{n}")).await);
+        let check = world.get(&format!("checks/c{n}")).await;
+        let incidents = world.list(&format!("incidents?subject=c{n}")).await;
         let said = incidents
             .first()
             .map_or(check["value"].to_string(), |incident| incident["detail"].as_str().unwrap().into());
@@ -173,12 +173,11 @@ const DATABASE: &str = "0b9f1c1e58c942269f67552a8922c6ba";
 fn notion() -> impl FnMut(&Seen) -> Answer {
     let mut limited = false;
     move |seen| {
-        let (query, refuse) = (seen.json(), |status, code| {
-            Answer::new(status, json!({"object": "error", "status": status, "code": code}))
-        });
+        let query = seen.json();
+        let refuse = |status, code| Answer::new(status, json!({"object": "error", "status": status, "code": code}));
         let from: usize = query["start_cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
-        let (size, total) =
-            (query["page_size"].as_u64().unwrap_or(100) as usize, if query["filter"].is_object() { 3 } else { 250 });
+        let size = query["page_size"].as_u64().unwrap_or(100) as usize;
+        let total = if query["filter"].is_object() { 3 } else { 250 };
         let page = json!({"last_edited_time": "2027-01-04T08:00:00.000Z", "properties": {"Synced": {"type": "date", "date": {"start": "2027-01-02"}}}});
         match (seen.method.as_str(), seen.path.replace('-', "")) {
             _ if seen.header("authorization") != "Bearer good-token" => refuse(401, "unauthorized"),
@@ -273,12 +272,15 @@ on_both! {
 
 #[tokio::test]
 async fn a_thousand_checks_of_which_a_tenth_hang_finish_the_rest_over_few_connections() {
-    let (listener, mut tasks) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), JoinSet::new());
-    let (address, hanging) = (listener.local_addr().unwrap(), Arc::new(AtomicUsize::new(0)));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut tasks = JoinSet::new();
+    let address = listener.local_addr().unwrap();
+    let hanging = Arc::new(AtomicUsize::new(0));
     let held = hanging.clone();
     tasks.spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
-            let (held, mut request) = (held.clone(), [0; 1024]);
+            let held = held.clone();
+            let mut request = [0; 1024];
             tokio::spawn(async move {
                 if stream.read(&mut request).await.is_ok() && request.starts_with(b"GET /hang") {
                     held.fetch_add(1, SeqCst);
@@ -311,7 +313,8 @@ async fn a_thousand_checks_of_which_a_tenth_hang_finish_the_rest_over_few_connec
 #[tokio::test]
 async fn a_check_that_is_under_way_at_a_reload_is_judged_by_the_new_rule() {
     let check = |min| format!("[[check]]\nname = 'Rows'\ncron = '1 9 * * *'\nhttp.url = '${{TARGET}}'\nmin = {min}");
-    let (mut world, gate) = (World::start(Backend::Sqlite, &check(10)).await, Arc::new(Notify::new()));
+    let mut world = World::start(Backend::Sqlite, &check(10)).await;
+    let gate = Arc::new(Notify::new());
     world.setup.target.always(Answer::new(200, 5).after(&gate));
     let reload = async {
         world.setup.target.wait_for(1).await;

@@ -172,8 +172,8 @@ async fn exec_passes_signals_on() {
 
 #[tokio::test]
 async fn exec_runs_the_command_when_flowwatch_is_down_or_not_set_up() {
-    let (folder, closed) =
-        (TempDir::new().unwrap(), std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let folder = TempDir::new().unwrap();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     std::fs::write(folder.path().join("flowwatch.toml"), "not toml").unwrap();
     let exec = || flowwatch(folder.path(), &["exec", "job", "--retry-for", "0s", "--", "echo", "it ran"]);
     for command in [&mut exec(), exec().env("FLOWWATCH_URL", format!("http://{closed}")).env("FLOWWATCH_TOKEN", "x")] {

@@ -19,7 +19,8 @@ fn place(folder: &TempDir, file: impl AsRef<[u8]>, variables: &[(&str, &str)]) -
 
 #[test]
 fn the_example_loads_as_it_is_and_with_every_setting_switched_on() {
-    let (folder, example) = (TempDir::new().unwrap(), include_str!("../config/flowwatch.toml"));
+    let folder = TempDir::new().unwrap();
+    let example = include_str!("../config/flowwatch.toml");
     assert_has!(Config::load(&place(&folder, example, &[])).unwrap().warnings[0], "only to the log");
     let switched_on = Regex::new(r"(?m)^#([a-z\[])").unwrap().replace_all(example, "$1");
     let value = |name: &str| match name {

@@ -83,7 +83,8 @@ on_both! {
         world.file(json!({"workflow": "job 0", "error": "acme's own"})).await;
         world.ping("job-10/fail").await;
         world.pass("23h 1m").await;
-        let (acme, top) = (world.setup.target.texts().join("\n"), world.setup.slack.texts().join("\n"));
+        let acme = world.setup.target.texts().join("\n");
+        let top = world.setup.slack.texts().join("\n");
         let beta: String = world.setup.smtp.mails().iter().map(|mail| format!("{} {}", mail.to, mail.text)).collect();
         assert_has!(acme, "job 0 is late", "Dead letters waiting: 1", "1 × job 0: acme's own", "Watching 1 monitor ");
         assert_has!(beta, "it@beta.example job 1 is late", "(9 alerts)", "Dead letters waiting: 0", "Watching 9 monitors");
@@ -99,7 +100,8 @@ async fn retries_back_off_from_a_second_to_a_minute_and_never_come_before_retry_
     let world = failing(Sqlite, "", Answer::new(500, "")).await;
     let mut waits = Vec::new();
     for _ in 0..8 {
-        let (now, next) = (world.clock.now(), world.settle().await.unwrap());
+        let now = world.clock.now();
+        let next = world.settle().await.unwrap();
         waits.push((next - now).0);
         world.move_clock(next).await;
     }
@@ -370,7 +372,8 @@ on_both! {
         let route = |patterns: &str, path: &str| {
             format!("[[route]]\nmatch = {patterns}\nslack.webhook_url = '${{TARGET}}/{path}'\nwebhook.url = '${{SLACK}}'\n")
         };
-        let (job, down) = ("[[monitor]]\nname = 'Job'", Answer::new(503, ""));
+        let job = "[[monitor]]\nname = 'Job'";
+        let down = Answer::new(503, "");
         let world = World::start(backend, &(route("['shop', 'job']", "acme") + &route("'beta'", "beta") + job)).await;
         world.setup.slack.always(Answer::new(200, ""));
         world.setup.target.always(down);

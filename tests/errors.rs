@@ -61,7 +61,8 @@ on_both! {
         failures.extend("a b a c d e f g a g".split(' ').map(|word| json!({"workflow": "Sync", "message": format!("no {word}")})));
         let mut logged = Vec::new();
         for size in [1, 5, failures.len()] {
-            let (mut world, mut ids) = (World::start(backend, "").await, Vec::new());
+            let mut world = World::start(backend, "").await;
+            let mut ids = Vec::new();
             for batch in failures.chunks(size) {
                 ids.extend(world.report("errors", json!(batch)).await.ok()["items"].as_array().unwrap().clone());
             }
@@ -112,12 +113,14 @@ async fn the_alert_has_the_workflow_node_error_time_and_a_button_and_no_secret_i
 
 #[tokio::test]
 async fn no_kind_of_id_splits_an_error() {
-    let (world, mut random) = (World::start(Sqlite, "").await, fastrand::Rng::with_seed(2));
+    let world = World::start(Sqlite, "").await;
+    let mut random = fastrand::Rng::with_seed(2);
     let mut text = |length| String::from_iter(std::iter::repeat_with(|| random.alphanumeric()).take(length));
     let mut failures = Vec::new();
     for n in 0..1000 {
         // The first has a digit, which shows where the id stands.
-        let (code, long) = (if n == 0 { "7ZKQWX".into() } else { text(6).to_uppercase() }, text(14));
+        let code = if n == 0 { "7ZKQWX".into() } else { text(6).to_uppercase() };
+        let long = text(14);
         let messages = [
             format!("Order {n} not found"),
             format!("Query returned {n} rows"),
@@ -150,7 +153,8 @@ async fn a_429_and_a_401_from_one_node_are_two_errors_and_a_top_level_message_wi
     let world = World::start(Sqlite, "").await;
     for name in ["http-429", "http-401"] {
         let mut body = sample(name);
-        (body["workflow"], body["message"]) = (json!({"id": "w", "name": "Sync"}), json!("the request failed"));
+        body["workflow"] = json!({"id": "w", "name": "Sync"});
+        body["message"] = json!("the request failed");
         world.report("errors", body).await.ok();
     }
     let errors = world.list("errors").await;

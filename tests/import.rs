@@ -52,8 +52,8 @@ async fn an_export_imports_whole_and_no_cell_can_run_as_a_formula() {
         )
         .await;
     for format in ["jsonl", "csv"] {
-        let (exported, elsewhere) =
-            (world.cli(&["dlq", "export", "--format", format]).await.ok(), World::start(Sqlite, "").await);
+        let exported = world.cli(&["dlq", "export", "--format", format]).await.ok();
+        let elsewhere = World::start(Sqlite, "").await;
         import(&elsewhere, &exported, &[]).await.ok();
         assert_eq!(everything(&elsewhere).await, everything(&world).await, "{exported}");
         assert_has!(exported, "-1.10");

@@ -80,7 +80,8 @@ loop.run_forever()";
 #[ignore = "needs curl, wget, and Python with .ci/requirements.txt"]
 async fn healthchecks_clients_work_unchanged() {
     let world = World::start(Sqlite, "[[monitor]]\nname = 'job'").await;
-    let (base, job) = (format!("{}/ping", world.url), format!("{}/ping/{INGEST}/job", world.url));
+    let base = format!("{}/ping", world.url);
+    let job = format!("{}/ping/{INGEST}/job", world.url);
     let library = format!(
         "from healthchecks_io import Client; c = Client(ping_url='{base}', ping_key='{INGEST}'); c.start_ping(slug='job'); c.exit_code_ping(2, slug='job', data='its log')"
     );

@@ -74,7 +74,8 @@ on_both! {
     }
 
     async fn a_target_that_files_the_item_again_leaves_it_waiting_whatever_it_answers(backend) {
-        let (world, gate) = (with_letter(backend, "").await, Arc::new(Notify::new()));
+        let world = with_letter(backend, "").await;
+        let gate = Arc::new(Notify::new());
         world.setup.target.always(Answer::new(200, "").after(&gate));
         let refile = async {
             world.setup.target.wait_for(1).await;

@@ -130,7 +130,8 @@ fn names_are_matched_by_their_slugs() {
     ] {
         assert_eq!(slug(name), expected);
     }
-    let (rocket, fire) = ("🚀".parse::<Name>().unwrap(), "🔥".parse::<Name>().unwrap());
+    let rocket = "🚀".parse::<Name>().unwrap();
+    let fire = "🔥".parse::<Name>().unwrap();
     assert_ne!(rocket.slug(), fire.slug());
     assert_eq!(rocket.slug().parse::<Name>().unwrap().slug(), rocket.slug());
     assert!("é".repeat(200).parse::<Name>().is_ok() && "é".repeat(201).parse::<Name>().is_err());

@@ -37,7 +37,9 @@ fn units(text: &str) -> usize {
 
 /// Escaped, and cut between escapes to at most `max` units.
 pub fn fit(text: &str, max: usize, escape: Escape) -> String {
-    let (mut out, mut used, mut last_fit) = (String::new(), 0, 0);
+    let mut out = String::new();
+    let mut used = 0;
+    let mut last_fit = 0;
     for c in text.chars() {
         let from = out.len();
         escape(c, &mut out);

@@ -57,7 +57,8 @@ impl Transport for Webhook {
             })
         };
         let body = json!({"alerts": message.alerts.iter().map(entry).collect::<Vec<_>>()}).to_string();
-        let (id, timestamp) = (format!("msg_{}", fingerprint::digest(&body)), sending.now.0 / 1000);
+        let id = format!("msg_{}", fingerprint::digest(&body));
+        let timestamp = sending.now.0 / 1000;
         let reply = post(self.url.url(), |mut request| {
             if let Some(SigningKey(Secret(key))) = &self.secret {
                 let signature = key.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(&body).finalize();

@@ -171,7 +171,8 @@ impl Page {
         row: fn(&Value) -> [String; N],
     ) -> Result<()> {
         if context.json {
-            let (items, next) = (serde_json::to_string(&self.items)?, Value::from(self.next.clone()));
+            let items = serde_json::to_string(&self.items)?;
+            let next = Value::from(self.next.clone());
             return Ok(output::json(&format!(r#"{{"items":{items},"next":{next}}}"#))?);
         }
         if self.items.is_empty() {

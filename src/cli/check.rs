@@ -20,7 +20,8 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, Args { name }: Args) -> Result<ExitCode> {
-    let (config, clock) = (Config::load(&context.place)?, Clock::system());
+    let config = Config::load(&context.place)?;
+    let clock = Clock::system();
     ensure!(config.instance(&name).is_none(), "{name} is an n8n instance; try it with flowwatch n8n audit");
     let checks = || config.subjects.iter().filter(|each| each.of_type == Type::Check);
     let Reading { value, verdict } = match config.checks.get(name.slug()) {
@@ -34,10 +35,8 @@ pub async fn run(context: &Context, Args { name }: Args) -> Result<ExitCode> {
         }
     };
     let trouble = if let Verdict::Unwell(trouble) = verdict { Some(trouble) } else { None };
-    let (status, detail) = (
-        trouble.as_ref().map_or("ok", |trouble| trouble.kind.as_str()),
-        trouble.as_ref().map(|trouble| trouble.detail()),
-    );
+    let status = trouble.as_ref().map_or("ok", |trouble| trouble.kind.as_str());
+    let detail = trouble.as_ref().map(|trouble| trouble.detail());
     let said = format!(
         "value    {}\nverdict  {status}{}",
         value.show(config.zone()),

@@ -35,7 +35,8 @@ pub enum Command {
 }
 
 pub async fn run(context: &Context, Command::Audit { instance: only }: Command) -> Result<ExitCode> {
-    let (config, now) = (Config::load(&context.place)?, Clock::system().now());
+    let config = Config::load(&context.place)?;
+    let now = Clock::system().now();
     ensure!(
         !config.n8n.is_empty(),
         "no n8n is configured; add [[n8n]], or with no file set FLOWWATCH_N8N_URL and FLOWWATCH_N8N_API_KEY"
@@ -43,7 +44,8 @@ pub async fn run(context: &Context, Command::Audit { instance: only }: Command) 
     if let Some(name) = &only {
         ensure!(config.instance(name).is_some(), "no [[n8n]] is named {name}");
     }
-    let (mut instances, mut is_well) = (Vec::new(), true);
+    let mut instances = Vec::new();
+    let mut is_well = true;
     for instance in config.n8n.iter().filter(|each| only.as_ref().is_none_or(|name| name.slug() == each.name.slug())) {
         let client = Client { api: &instance.api, masker: &config.masker };
         let audited = audit::audit(&client, instance.timezone.as_ref(), |each| !instance.ignores(each), now).await;

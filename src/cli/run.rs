@@ -37,7 +37,8 @@ fn greet(place: &Place, config: &Config, address: SocketAddr) {
         "listening on {url}, with {file} ({}) and {database}",
         text::plural(config.subjects.len(), "subject")
     );
-    let (token, public) = (token_command(place, config), config.page_url("").as_deref().and_then(web_url));
+    let token = token_command(place, config);
+    let public = config.page_url("").as_deref().and_then(web_url);
     let dashboard = public.map_or_else(|| format!("{url}/"), String::from);
     tracing::info!("the dashboard is at {dashboard} and this prints its token:\n  {token} admin");
     tracing::info!("to watch a job, end it with:\n  {} \"{url}/ping/$({token} ingest)/my-job?every=1h\"", Server::CURL);

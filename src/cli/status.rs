@@ -23,7 +23,8 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let (agent, tag) = (Agent::find(context)?, [("tag", args.tag)]);
+    let agent = Agent::find(context)?;
+    let tag = [("tag", args.tag)];
     let health: Status = parse(&text::decode(&agent.send(Method::GET, "healthz", &[], None).await?.body))?;
     let mut monitors: Vec<Monitor> = agent.list("monitors", &tag, usize::MAX).await?.parse()?;
     let mut checks: Vec<Check> = agent.list("checks", &tag, usize::MAX).await?.parse()?;
@@ -83,7 +84,8 @@ fn print(monitors: Vec<Monitor>, checks: Vec<Check>, incidents: &[Value]) -> Res
             Some(name) if name != ADMIN_TOKEN => format!(", acknowledged by {name}"),
             _ => ", acknowledged".into(),
         };
-        let (subject, since) = (text::one_line(&cell(&incident["subject"])), output::when(&incident["opened_at"]));
+        let subject = text::one_line(&cell(&incident["subject"]));
+        let since = output::when(&incident["opened_at"]);
         say!("\nIncident {}: {subject}, opened {since}{acknowledged}", incident["id"]);
         say!("  {}", text::one_line(&cell(&incident["detail"])));
     }

@@ -31,7 +31,8 @@ pub fn test_notice(config: &Config, now: Time) -> Alert {
 }
 
 pub async fn run(context: &Context) -> Result<()> {
-    let (config, now) = (&Config::load(&context.place)?, Clock::system().now());
+    let config = &Config::load(&context.place)?;
+    let now = Clock::system().now();
     let channels: Vec<_> = config
         .routes
         .destinations

@@ -7,7 +7,8 @@ use super::{Context, output};
 use crate::{clock::Clock, config::Config, domain::schedule::Schedule};
 
 pub fn run(context: &Context) -> Result<()> {
-    let (config, now) = (Config::load(&context.place)?, Clock::system().now());
+    let config = Config::load(&context.place)?;
+    let now = Clock::system().now();
     let subjects = config
         .subjects
         .iter()

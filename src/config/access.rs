@@ -33,7 +33,8 @@ pub struct Server {
 
 impl Default for Server {
     fn default() -> Self {
-        let (listen, max_body) = ((Ipv4Addr::LOCALHOST, 8470).into(), ByteSize::mib(16));
+        let listen = (Ipv4Addr::LOCALHOST, 8470).into();
+        let max_body = ByteSize::mib(16);
         Server { listen, public_url: None, ingest_token: None, admin_token: None, metrics_token: None, max_body }
     }
 }
@@ -117,7 +118,8 @@ impl Access {
             url
         };
         let database = database.map_or_else(by_default, anchored);
-        let (ingest, admin) = (&server.ingest_token, &server.admin_token);
+        let ingest = &server.ingest_token;
+        let admin = &server.admin_token;
         let (key, why) = match database {
             DatabaseUrl::MySql(_) => ("database.url", "flowwatch keeps its own data in SQLite or PostgreSQL"),
             DatabaseUrl::Postgres(_) if ingest.is_none() || admin.is_none() => (

@@ -140,7 +140,8 @@ impl Config {
 
     fn build(mut file: File, place: &Place) -> Result<Config, Invalid> {
         let top = file.take_channels();
-        let (zone, folder) = (file.timezone, place.folder());
+        let zone = file.timezone;
+        let folder = place.folder();
         for (key, span) in [("remind_every", file.alerts.remind_every), ("repeat_after", file.alerts.repeat_after)] {
             at_least_a_second(Some(span), &format!("alerts.{key}"))?;
         }

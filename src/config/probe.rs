@@ -78,7 +78,8 @@ pub fn of(table: CheckTable, zone: &Zone, folder: &Path) -> Result<Probe, Invali
     let within = matches.as_ref().map(|matches| matches.within.unwrap_or(Allowance::Number(0.0)));
     let second =
         matches.map(|matches| matches.source(folder).map_err(|invalid| invalid.within("matches"))).transpose()?;
-    let (whole, counts) = (Rule { max_age, min, max, within }, min.or(max).is_some());
+    let whole = Rule { max_age, min, max, within };
+    let counts = min.or(max).is_some();
     let timeout = table.timeout.unwrap_or(Span::secs(30));
     let (key, why) = match source {
         _ if timeout == Span::ZERO => ("timeout", "must be more than nothing"),

@@ -43,8 +43,8 @@ pub struct Target {
 pub fn targets(tables: Vec<Table>) -> Result<HashMap<String, Target>, Invalid> {
     let mut targets = HashMap::new();
     for (index, table) in tables.into_iter().enumerate() {
-        let (slug, here) =
-            (table.workflow.slug().to_owned(), |invalid: Invalid| invalid.within(format!("replay.{index}")));
+        let slug = table.workflow.slug().to_owned();
+        let here = |invalid: Invalid| invalid.within(format!("replay.{index}"));
         if targets.insert(slug, target(table).map_err(here)?).is_some() {
             return Err(here(Invalid::new("workflow", "an earlier [[replay]] is for this workflow")));
         }

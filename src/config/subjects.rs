@@ -180,7 +180,8 @@ impl<'a> Watched<'a> {
     }
 
     fn check(&mut self, table: CheckTable) -> Result<Declaration, Invalid> {
-        let (name, schedule) = (table.name.clone(), self.schedule(table.every, table.cron.clone(), &table.timezone)?);
+        let name = table.name.clone();
+        let schedule = self.schedule(table.every, table.cron.clone(), &table.timezone)?;
         if schedule == Schedule::None {
             return Err(Invalid::new("", "a check needs every or cron"));
         }

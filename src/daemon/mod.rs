@@ -29,8 +29,9 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Runs the agent until SIGTERM or SIGINT. `on_ready` is called once it answers.
 pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) -> anyhow::Result<()> {
-    let (mut hangup, mut terminate, mut interrupt) =
-        (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // A limit on file size must fail the write, as a full disk does, and not end the process.
     let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
     let mut stop = std::pin::pin!(async {
@@ -45,7 +46,8 @@ pub async fn run(place: &Place, on_ready: impl FnOnce(&Arc<App>, SocketAddr)) ->
         app = start(config, &listener) => app?,
         () = &mut stop => return Ok(()),
     };
-    let (address, (stop_serving, stopped)) = (listener.local_addr()?, oneshot::channel::<()>());
+    let address = listener.local_addr()?;
+    let (stop_serving, stopped) = oneshot::channel::<()>();
     let (ask_to_reload, reload_requests) = mpsc::channel(1);
     let router = http::api::agent::router(&app, ask_to_reload.clone()).merge(http::router(app.clone()));
     let server = tokio::spawn(http::server::serve(listener, router, async { drop(stopped.await) }));
@@ -102,7 +104,8 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 /// Opens the database and makes the first mark. A database that is only away is waited for, and people are told.
 async fn start(config: Arc<Config>, listener: &TcpListener) -> anyhow::Result<Arc<App>> {
     let clock = Clock::system();
-    let (mut outage, mut said) = (Outage::begun(clock.now()), String::new());
+    let mut outage = Outage::begun(clock.now());
+    let mut said = String::new();
     let mut wait = async |why: String| {
         let why = config.masker.mask(&why);
         if why != said {

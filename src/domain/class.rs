@@ -37,7 +37,8 @@ const REASONS: [(u16, &str); 14] = [
 
 /// A number in a message is more often an id or a quantity, so the words around it must say that it is a status.
 static STATUS: LazyLock<Regex> = LazyLock::new(|| {
-    let (any, usual) = (r"[45]\d\d", "40[0-589]|41[035]|42[29]|50[0-4]|52[0-9]");
+    let any = r"[45]\d\d";
+    let usual = "40[0-589]|41[035]|42[29]|50[0-4]|52[0-9]";
     let with_reason = REASONS.map(|(status, reason)| format!(r"{status}\)?:? \(?{reason}")).join("|");
     let forms = [
         format!(

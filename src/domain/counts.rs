@@ -148,7 +148,8 @@ impl Expect {
     }
 
     fn on_drop(&self, counts: &Counts, baseline: &Baseline) -> Option<String> {
-        let (drop, usual) = (self.max_drop?, baseline.median()?);
+        let drop = self.max_drop?;
+        let usual = baseline.median()?;
         let dropped = counts.items().number().is_none_or(|n| usual - n as f64 > drop.of(usual));
         dropped.then(|| format!("a count at most {drop} below the usual {usual}"))
     }

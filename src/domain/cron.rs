@@ -58,7 +58,8 @@ impl Cron {
     /// The size of the clock change, if `slot` is in a skipped or repeated hour.
     pub fn clock_change_at(&self, slot: Time, zone: &Zone) -> Span {
         let offset = |time: Time| zone.0.to_offset(time.into());
-        let (before, after) = (offset(slot - Span::hours(3)), offset(slot + Span::hours(3)));
+        let before = offset(slot - Span::hours(3));
+        let after = offset(slot + Span::hours(3));
         let change = Span::secs((after.seconds() - before.seconds()).abs().into());
         let affected = if after < before {
             zone.0.to_ambiguous_timestamp(zone.local(slot).datetime()).is_ambiguous()

@@ -35,7 +35,8 @@ pub struct Cause {
 impl Cause {
     /// `code` is an HTTP status, or a word such as `ECONNRESET`.
     pub fn new(node: &str, message: &str, detail: &str, code: &str, masker: &Masker) -> Cause {
-        let (message, detail) = (masker.head(message, 2000), masker.head(detail, 1000));
+        let message = masker.head(message, 2000);
+        let detail = masker.head(detail, 1000);
         // Spreadsheets and pandas write 503 as 503.0.
         let number = code.trim().parse::<f64>().ok().filter(|number| number.fract() == 0.0);
         let given = number.map(|number| number as u16).filter(|status| (100..600).contains(status));
@@ -268,10 +269,13 @@ impl LoggedError {
         let quiet_time_passed = |told_at: Time| now >= told_at + self.quiet || now < told_at;
         let is_told = failure.context.swallowed != Some(Swallowing::Quiet);
         if self.status == Status::Resolved && !self.resolved_itself {
-            (self.told_at, self.quiet, self.returned) = (None, Span::ZERO, true);
+            self.told_at = None;
+            self.quiet = Span::ZERO;
+            self.returned = true;
         } else if is_told && self.untold == 0 && self.told_at.is_some_and(quiet_time_passed) {
             // They had stopped coming, so the doubling starts again.
-            (self.told_at, self.quiet) = (Some(now), Span::ZERO);
+            self.told_at = Some(now);
+            self.quiet = Span::ZERO;
         }
         self.set_status(Status::Failed, now);
         self.count += 1;
@@ -280,8 +284,11 @@ impl LoggedError {
         self.first_seen_at = self.first_seen_at.min(failure.at);
         if failure.at >= self.last_seen_at {
             let Cause { message, detail, http_status, .. } = failure.cause.clone();
-            (self.message, self.detail, self.http_status) = (message, detail, http_status.map(i64::from));
-            (self.last_seen_at, self.url) = (failure.at, failure.url.clone());
+            self.message = message;
+            self.detail = detail;
+            self.http_status = http_status.map(i64::from);
+            self.last_seen_at = failure.at;
+            self.url = failure.url.clone();
             let Context { credential, note, .. } = &failure.context;
             self.credential = credential.as_ref().map(|credential| credential.name.clone());
             self.credential_id = credential.as_ref().map(|credential| credential.id.clone());

@@ -14,7 +14,8 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 
 /// The same for JSON texts that differ only in the space between their tokens.
 pub fn of_json(json: &str) -> String {
-    let (mut quoted, mut escaped) = (false, false);
+    let mut quoted = false;
+    let mut escaped = false;
     let significant = |byte: &u8| {
         quoted ^= *byte == b'"' && !escaped;
         escaped = *byte == b'\\' && !escaped;
@@ -113,7 +114,8 @@ pub fn of_message(node: &str, status: Option<u16>, message: &str) -> String {
 /// An id of random characters can happen to have no digit, and then only its like among the errors shows what it is.
 pub fn doubts(message: &str) -> impl Iterator<Item = String> {
     let is_doubtful = |word: &Match| {
-        let (text, in_path) = (word.as_str(), message[..word.start()].ends_with('/'));
+        let text = word.as_str();
+        let in_path = message[..word.start()].ends_with('/');
         text.len() >= 5 && (in_path || text.bytes().skip(1).any(|byte| byte.is_ascii_uppercase())) && !varies(text)
     };
     let words = TOKEN.find_iter(message).filter(is_doubtful).take(6);
@@ -129,7 +131,8 @@ fn varies(word: &str) -> bool {
     // Beside a name in camelCase, random letters have more capitals or fewer vowels. A prefix such as cus_ is neither.
     let body = word.rsplit(['_', '-']).next().unwrap_or(word);
     let count = |wanted: fn(&char) -> bool| body.chars().filter(wanted).count();
-    let (capitals, vowels) = (count(char::is_ascii_uppercase), count(|c| "aeiouyAEIOUY".contains(*c)));
+    let capitals = count(char::is_ascii_uppercase);
+    let vowels = count(|c| "aeiouyAEIOUY".contains(*c));
     let mixed = body.len() >= 8
         && (2..body.len()).contains(&capitals)
         && !body.ends_with("Error")

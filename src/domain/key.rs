@@ -46,7 +46,8 @@ pub struct Key {
 
 impl Key {
     pub fn free(scope: &Name, key: &str, now: Time) -> Key {
-        let (workflow, scope) = (scope.to_string(), scope.slug().into());
+        let workflow = scope.to_string();
+        let scope = scope.slug().into();
         Key {
             scope,
             key: key.into(),
@@ -62,7 +63,9 @@ impl Key {
     }
 
     fn settle(&mut self, state: State, now: Time) -> Option<String> {
-        (self.state, self.lease_until, self.changed_at) = (state, None, now);
+        self.state = state;
+        self.lease_until = None;
+        self.changed_at = now;
         self.payload.take()
     }
 
@@ -81,8 +84,11 @@ impl Key {
     pub fn act(&mut self, action: &Action, claim_id: i64, now: Time) -> State {
         match (action, self.state) {
             (Action::Claim { lease, payload }, State::Free) => {
-                (self.state, self.claim, self.changed_at) = (State::Claimed, claim_id, now);
-                (self.lease_until, self.payload) = (Some(now + *lease), payload.clone());
+                self.state = State::Claimed;
+                self.claim = claim_id;
+                self.changed_at = now;
+                self.lease_until = Some(now + *lease);
+                self.payload = payload.clone();
             }
             (Action::Commit, _) => {
                 self.settle(State::Done, now);

@@ -375,7 +375,8 @@ impl Monitor {
         let seen =
             self.last_run_at.map_or("it has never reported".into(), |at| format!("no run since {}", zone.show(at)));
         let wrong_zone = rules.schedule.hours_off(&self.arrivals).map(|hours| {
-            let (by, side) = (text::plural(hours.abs(), "hour"), if hours > 0 { "after" } else { "before" });
+            let by = text::plural(hours.abs(), "hour");
+            let side = if hours > 0 { "after" } else { "before" };
             format!("Its last runs came {by} {side} their slots. Check timezone: this monitor uses {zone}.")
         });
         Trouble::late(rules, deadline, seen, zone).note(wrong_zone)

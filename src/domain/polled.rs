@@ -171,7 +171,8 @@ impl Subject {
 
     /// The trouble, if a poll begun at `began` has found no run for the slot that is due.
     pub fn missed(&self, began: Time, zone: &Zone) -> Option<Trouble> {
-        let (rules, zone) = (&self.rules, self.rules.zone(zone));
+        let rules = &self.rules;
+        let zone = self.rules.zone(zone);
         let deadline = rules.schedule.deadline(self.due_at()?, rules.grace());
         (deadline <= began).then(|| {
             let seen = match self.state.polled.as_ref().and_then(|polled| polled.triggered_at) {

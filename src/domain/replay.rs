@@ -176,7 +176,8 @@ impl Letter {
 
     pub fn begin_replay(&mut self, pacing: &Pacing, automatic: bool, now: Time) {
         self.set_status(Status::Replaying, now);
-        (self.in_flight, self.last_attempted_at) = (true, Some(now));
+        self.in_flight = true;
+        self.last_attempted_at = Some(now);
         self.wake_at = Some(now + pacing.timeout + Span::secs(5));
         self.retry_count += 1;
         self.auto_attempts += i64::from(automatic);

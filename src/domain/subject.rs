@@ -189,7 +189,8 @@ impl Subject {
             // Only a poll can show that it is late or stuck.
             return Verdict::Unchanged;
         }
-        let (zone, open) = (self.rules.zone(zone), self.open_kind());
+        let zone = self.rules.zone(zone);
+        let open = self.open_kind();
         let Some(expiry) = self.rules.expiry else {
             return self.state.monitor.look(&self.rules, open, now, zone);
         };
@@ -278,7 +279,8 @@ impl Subject {
     pub fn rewind(&mut self, now: Time) -> Option<IncidentChange> {
         self.state.monitor.rewind(&self.rules, now);
         if let Some(polled) = &mut self.state.polled {
-            (polled.triggered_at, polled.sampled_at) = (polled.triggered_at.min(Some(now)), None);
+            polled.triggered_at = polled.triggered_at.min(Some(now));
+            polled.sampled_at = None;
         }
         self.state.told.rewind(now);
         if self.rules.expiry.is_some() {

@@ -65,8 +65,10 @@ pub fn leniently(entry: Json, masker: &Masker) -> (Filing, Option<String>) {
         entry.members(names);
     let given = Given { node: word(node), message: None, http_status: word(http_status) };
     let cause = failure::cause(if entry.is_object() { error } else { Some(entry) }, given, masker);
-    let (item_id, path) = (identifier("item_id", item_id.or(id)), identifier("path", path));
-    let (urgent, first_failed_at) = (parsed::<bool>("urgent", urgent), time("first_failed_at", first_failed_at));
+    let item_id = identifier("item_id", item_id.or(id));
+    let path = identifier("path", path);
+    let urgent = parsed::<bool>("urgent", urgent);
+    let first_failed_at = time("first_failed_at", first_failed_at);
     let fault = [item_id.as_ref().err(), path.as_ref().err(), urgent.as_ref().err(), first_failed_at.as_ref().err()];
     let fault = fault.into_iter().flatten().next().cloned();
     let filing = Filing {

@@ -37,7 +37,8 @@ pub fn read(expression: &str) -> Option<Cron> {
         *weekday = "*".into();
     }
     if day != "*" && weekday != "*" {
-        (*day, *weekday) = (day.replace('*', "1-31"), weekday.replace('*', "0-6"));
+        *day = day.replace('*', "1-31");
+        *weekday = weekday.replace('*', "0-6");
     }
     fields.join(" ").parse().ok()
 }
@@ -68,7 +69,8 @@ fn cycle(cron: &Cron) -> Span {
 /// The longest time without a slot of any of them, in any zone. Nothing if there are too many slots to tell.
 pub fn longest_gap(crons: &[Cron]) -> Option<Span> {
     let next = |after: Time| crons.iter().filter_map(|cron| cron.next(after, &Zone::UTC)).min();
-    let (mut slot, mut longest) = (next(Time(0))?, Span::ZERO);
+    let mut slot = next(Time(0))?;
+    let mut longest = Span::ZERO;
     let end = slot + crons.iter().map(cycle).max()?;
     for _ in 0..MAX_SLOTS {
         let following = next(slot)?;

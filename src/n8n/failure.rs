@@ -50,7 +50,8 @@ pub fn cause(error: Option<Json>, given: Given, masker: &Masker) -> Cause {
     };
     let message = given.message.or(word(error)).or(word(message)).or(word(description)).or_else(by_name);
     let node = given.node.or_else(|| inside(node, "name")).unwrap_or_default();
-    let (detail, code) = (word(description).unwrap_or_default(), code.map_or("", String::as_str));
+    let detail = word(description).unwrap_or_default();
+    let code = code.map_or("", String::as_str);
     let mut cause = Cause::new(&node, &message.unwrap_or_default(), &detail, code, masker);
     // For a 429 n8n writes a description of its own, and only the service's reply says that the account is empty.
     let reply = [error.and_then(|error| error.get("messages")), context.and_then(|context| context.get("data"))];

@@ -131,7 +131,8 @@ fn rules_of(node: &Node) -> Vec<Read<Rule>> {
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let rules: Vec<_> = match node.kind() {
         "scheduleTrigger" => {
-            let (list, checks_ranges) = (&parameters["rule"]["interval"], node.type_version >= Some(1.3));
+            let list = &parameters["rule"]["interval"];
+            let checks_ranges = node.type_version >= Some(1.3);
             let list = if list.is_null() { vec![Value::Null] } else { items(list) };
             list.iter().map(|rule| schedule_rule(Fields(rule), checks_ranges)).collect()
         }

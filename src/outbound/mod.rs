@@ -177,7 +177,8 @@ pub async fn send_trusting(
     let client = client::for_request(url, extra).map_err(fault)?;
     let request = client.request(method, url.clone()).timeout(timeout.duration());
     let mut response = fill(request).send().await.map_err(fault)?;
-    let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+    let status = response.status();
+    let headers = std::mem::take(response.headers_mut());
     let mut body = Vec::new();
     while body.len() <= cap {
         let Some(chunk) = response.chunk().await.map_err(fault)? else { break };

@@ -53,7 +53,8 @@ async fn prune_runs(app: &App, kept_for: Span) -> Result<()> {
     let mut after = 0;
     loop {
         let mut ledger = Ledger::lead(app).await?;
-        let (recent, runs) = (ledger.now - kept_for..=ledger.now, ledger.tx.oldest_runs(after).await?);
+        let recent = ledger.now - kept_for..=ledger.now;
+        let runs = ledger.tx.oldest_runs(after).await?;
         if runs.iter().all(|(_, _, ended_at)| recent.contains(ended_at)) {
             return Ok(());
         }

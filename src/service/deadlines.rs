@@ -8,7 +8,8 @@ use crate::domain::{
 
 /// Takes one batch of each kind of work that is due, and says when there is more.
 pub async fn turn(app: &App) -> Result<Option<Time>> {
-    let (now, agenda) = (app.clock.now(), app.store.read().await?.agenda().await?);
+    let now = app.clock.now();
+    let agenda = app.store.read().await?.agenda().await?;
     // The clock may be wrong, and then nothing is really due.
     if let Some(until) = super::presence::paused_until(app) {
         return Ok(Some(until));

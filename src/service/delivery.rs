@@ -25,14 +25,17 @@ pub struct Ready {
 
 /// Sets fallbacks going, marks what is undelivered, and finds the destinations that have a message to send.
 pub async fn ready(app: &App) -> Result<Ready> {
-    let (config, now, mut db) = (app.config(), app.clock.now(), app.store.read().await?);
+    let config = app.config();
+    let now = app.clock.now();
+    let mut db = app.store.read().await?;
     let mut ready = Ready { destinations: Vec::new(), again_at: None };
     if !db.newly_undelivered(now - UNDELIVERED_AFTER).await?.is_empty() {
         outbox::mark_undelivered(app).await?;
     }
     for queue in db.queues().await?.into_iter().filter(|queue| queue.not_before <= now) {
         let destination = queue.destination;
-        let (channel, pace) = (config.routes.destinations.get(&destination), db.pace(&destination).await?);
+        let channel = config.routes.destinations.get(&destination);
+        let pace = db.pace(&destination).await?;
         let fallback_at = pace
             .trying_since
             .map(|since| since + config.alerts.fallback_after)

@@ -51,11 +51,14 @@ pub struct Facts {
 impl Facts {
     pub async fn gather(app: &App) -> Result<Facts> {
         chores::roll_up(app).await?;
-        let (now, mut db) = (app.clock.now(), app.store.read().await?);
+        let now = app.clock.now();
+        let mut db = app.store.read().await?;
         let yesterday = now - Span::days(1);
         let tallies = async move {
-            let (waiting, added) = (db.waiting_letters(now).await?, db.letters_added(yesterday).await?);
-            let (patterns, errors) = (db.letter_patterns().await?, db.repeating_errors(yesterday).await?);
+            let waiting = db.waiting_letters(now).await?;
+            let added = db.letters_added(yesterday).await?;
+            let patterns = db.letter_patterns().await?;
+            let errors = db.repeating_errors(yesterday).await?;
             Ok((waiting, added, patterns, errors, db.strangers(yesterday).await?))
         };
         // Each half has a connection of its own, and neither holds one while it waits for another.
@@ -128,7 +131,9 @@ impl Facts {
 }
 
 async fn subjects(app: &App, yesterday: Time) -> Result<BTreeMap<i64, Who>> {
-    let (config, mut db, mut subjects) = (app.config(), app.store.read().await?, BTreeMap::new());
+    let config = app.config();
+    let mut db = app.store.read().await?;
+    let mut subjects = BTreeMap::new();
     let mut walk = Walk::default();
     while let Some(part) = db.more_subjects(&mut walk).await? {
         for subject in part {
@@ -195,7 +200,8 @@ pub async fn send(app: &App) -> Result<Digest> {
 
 /// Puts each route's digest in the outbox, with one urgent alert for its letters that have newly waited too long.
 pub(super) async fn post(ledger: &mut Ledger<'_>, facts: &Facts) -> Result<()> {
-    let (config, now) = (ledger.config.clone(), ledger.now);
+    let config = ledger.config.clone();
+    let now = ledger.now;
     let mut escalated = BTreeMap::<i64, usize>::new();
     for subject_id in ledger.tx.escalate(now - ESCALATE_AFTER).await? {
         *escalated.entry(subject_id).or_default() += 1;

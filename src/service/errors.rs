@@ -43,7 +43,8 @@ pub async fn record(ledger: &mut Ledger<'_>, slots: &[Slot], failures: &[Failure
     let mut executions = Executions::default();
     ledger.tx.occurrences_of(&Vec::from_iter(named)).await?.iter().for_each(|known| executions.add(known));
 
-    let (mut ids, mut occurrences) = (Vec::new(), Vec::new());
+    let mut ids = Vec::new();
+    let mut occurrences = Vec::new();
     for ((&slot, failure), fingerprints) in slots.iter().zip(failures).zip(fingerprints) {
         let subject_id = ledger[slot].id;
         if let Some(id) = executions.holding(failure, subject_id) {
@@ -106,7 +107,8 @@ async fn count(ledger: &mut Ledger<'_>, slot: Slot, like: Option<LoggedError>, f
         Some(error) => error,
         None => LoggedError::like(failure, ledger.tx.next_id(Counter::Error).await?, ledger[slot].id),
     };
-    let (id, config) = (error.id, ledger.config.clone());
+    let id = error.id;
+    let config = ledger.config.clone();
     error.count(failure, ledger.now);
     if error.untold > 0 {
         ledger[slot].state.told.errors.expect(&error, &config.alerts);
@@ -141,7 +143,8 @@ pub async fn change_with(app: &App, id: i64, decide: impl FnOnce(&LoggedError) -
     if let Some(notes) = change.notes {
         error.notes = checked_notes(&notes, &ledger)?;
     }
-    let (slot, is_resolved) = (ledger.by_id(error.subject_id).await?, error.status == Status::Resolved);
+    let slot = ledger.by_id(error.subject_id).await?;
+    let is_resolved = error.status == Status::Resolved;
     ledger.keep_error(slot, error);
     if is_resolved {
         let verdict = ledger[slot].on_error_resolved(id);

@@ -42,7 +42,8 @@ pub async fn report(app: &App, mut filings: Vec<(Owner, Filing)>) -> Result<Vec<
             Owner::Workflow(name) => ledger.workflow_in_batch(&names::without_secrets(&ledger.config, name)).await?,
             Owner::Letter(id) => {
                 let letter = ledger.tx.letter(*id).await?.ok_or_else(|| Error::no_such("letter", *id))?;
-                (filing.item_id, filing.letter_id) = (letter.item_id, Some(letter.id));
+                filing.item_id = letter.item_id;
+                filing.letter_id = Some(letter.id);
                 ledger.by_id(letter.subject_id).await?
             }
         });
@@ -110,8 +111,11 @@ pub async fn file(ledger: &mut Ledger<'_>, filings: Vec<(Slot, &Filing)>) -> Res
 
 impl<'f> Batch<'f> {
     async fn read(ledger: &mut Ledger<'_>, filings: Vec<(&Option<(i64, String)>, &Filing)>) -> Result<Batch<'f>> {
-        let (now, tx, mut batch) = (ledger.now, &mut ledger.tx, Batch::default());
-        let (mut payloads, mut items) = (BTreeSet::new(), BTreeMap::new());
+        let now = ledger.now;
+        let tx = &mut ledger.tx;
+        let mut batch = Batch::default();
+        let mut payloads = BTreeSet::new();
+        let mut items = BTreeMap::new();
         for ((id, key), hash) in filings.iter().filter_map(|(key, filing)| Some((key.as_ref()?, filing.hash()))) {
             payloads.extend(hash.map(|hash| (*id, key.as_str(), hash)));
             *items.entry((*id, key.as_str())).or_default() |= hash.is_none();
@@ -149,8 +153,10 @@ impl<'f> Batch<'f> {
     }
 
     fn add(&mut self, letter: Letter, now: Time) {
-        let (id, key) = (letter.id, letter.merge_key.clone().map(|key| (letter.subject_id, key)));
-        let (payload, open) = (letter.only_like(now).map(String::from), letter.status.is_open().then_some(id));
+        let id = letter.id;
+        let key = letter.merge_key.clone().map(|key| (letter.subject_id, key));
+        let payload = letter.only_like(now).map(String::from);
+        let open = letter.status.is_open().then_some(id);
         if let (None, Some(key)) = (self.letters.insert(id, letter), key) {
             let item = self.by_key.entry(key).or_default();
             item.by_payload.entry(payload).or_default().push(id);
@@ -179,7 +185,8 @@ impl<'f> Batch<'f> {
         filing: &'f Filing,
         key: Option<(i64, String)>,
     ) -> Result<Filed> {
-        let (now, json) = (ledger.now, filing.payload.as_ref().map(|payload| payload.json.as_str()));
+        let now = ledger.now;
+        let json = filing.payload.as_ref().map(|payload| payload.json.as_str());
         if let Some(id) = self.lookalike(ledger[slot].id, filing) {
             return Ok(Filed { id, created: false });
         }

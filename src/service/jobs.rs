@@ -65,11 +65,13 @@ impl<'a> Job<'a> {
 
 /// A job with an interval runs at once. One with a cron line keeps its slot, even a missed one, unless the line is new.
 pub(super) async fn plan(ledger: &mut Ledger<'_>) -> Result<()> {
-    let (config, now) = (ledger.config.clone(), ledger.now);
+    let config = ledger.config.clone();
+    let now = ledger.now;
     let stored: HashMap<_, _> =
         ledger.tx.jobs().await?.into_iter().map(|row| ((row.name, row.schedule), row.next_at)).collect();
     let row = |job: Job| {
-        let (name, schedule) = (job.name(), job.schedule(&config));
+        let name = job.name();
+        let schedule = job.schedule(&config);
         let next_at = match (&schedule, stored.get(&(name.clone(), schedule.to_string()))) {
             (Schedule::Every(_), _) => Some(now),
             (_, Some(kept)) => schedule.rewound(*kept, now),
@@ -93,7 +95,8 @@ pub async fn due(app: &App) -> Result<Vec<Row>> {
 pub async fn run(app: &App, row: &Row) -> Result<()> {
     let config = app.config();
     let Some(job) = Job::named(&row.name, &config) else { return Ok(()) };
-    let (mut reading, mut facts) = (None, None);
+    let mut reading = None;
+    let mut facts = None;
     match job {
         Job::Check(check) => {
             reading = Some((&check.name, check.probe.run(&app.lanes, &app.clock, &config.masker, config.zone()).await))
@@ -133,7 +136,8 @@ fn next_time(schedule: &Schedule, was_due: Option<Time>, now: Time) -> Option<Ti
 
 async fn record_check(ledger: &mut Ledger<'_>, check: &Name, Reading { value, verdict }: Reading) -> Result<()> {
     let Some(subject) = ledger.tx.subject(Type::Check, check.slug()).await? else { return Ok(()) };
-    let (now, slot) = (ledger.now, ledger.admit(subject));
+    let now = ledger.now;
+    let slot = ledger.admit(subject);
     let verdict = learning::judge_age(ledger, slot, &value, verdict);
     let subject = &mut ledger[slot];
     let is_open = subject.state.incident.is_some();

@@ -35,7 +35,9 @@ pub struct Reply {
 
 pub async fn act(app: &App, requests: &[(Which, Action)]) -> Result<Vec<Reply>> {
     let mut ledger = presence::begin_after_gap(app).await?;
-    let (now, mut replies, mut named) = (ledger.now, Vec::new(), Vec::new());
+    let now = ledger.now;
+    let mut replies = Vec::new();
+    let mut named = Vec::new();
     for (which, _) in requests {
         let (scope, key) = match which {
             Which::Key { scope, key } => (names::without_secrets(&ledger.config, scope), Some(key.clone())),

@@ -32,7 +32,8 @@ pub async fn change_with(app: &App, id: i64, decide: impl FnOnce(&Letter, &Body)
     restore::check(&mut ledger).await?;
     let mut letter = ledger.tx.letter(id).await?.ok_or_else(|| Error::no_such("letter", id))?;
     let change = decide(&letter, &ledger.tx.body(id).await?)?;
-    let (now, mut history) = (ledger.now, Vec::new());
+    let now = ledger.now;
+    let mut history = Vec::new();
     let was_planned = letter.wake_at.is_some();
     if let Some(status) = change.status.filter(|status| *status != letter.status) {
         if matches!(status, Status::Replaying | Status::Uncertain) {
@@ -48,7 +49,8 @@ pub async fn change_with(app: &App, id: i64, decide: impl FnOnce(&Letter, &Body)
         ledger.tx.set_replay_payload(id, json.as_deref()).await?;
         let detail = if json.is_some() { "replay_payload set" } else { "replay_payload removed" };
         history.push(Entry { payload: json, ..letter.entry("edited", detail, now) });
-        (letter.replay_hash, letter.auto_attempts) = (payload.map(|payload| payload.hash), 0);
+        letter.replay_hash = payload.map(|payload| payload.hash);
+        letter.auto_attempts = 0;
     }
     if let Some(owner) = change.owner {
         letter.owner = owner.map(|owner| text::cut(&text::one_line(&owner), 200)).filter(|owner| !owner.is_empty());
@@ -86,7 +88,8 @@ pub(super) async fn save(
 
 /// Plans a letter's next automatic replay. If they have just run out, people are told, and this is its history's entry.
 pub(super) fn plan(ledger: &mut Ledger, slot: Slot, letter: &mut Letter, wait: Span) -> Option<Entry> {
-    let (config, now) = (ledger.config.clone(), ledger.now);
+    let config = ledger.config.clone();
+    let now = ledger.now;
     letter.update_execution();
     let pacing = replay::automatic_pacing(&config, &ledger[slot].slug, letter);
     let attempts = letter.auto_attempts;

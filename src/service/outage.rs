@@ -117,7 +117,8 @@ impl Outage {
     pub fn goes_on(&mut self, why: &str, config: Arc<Config>, clock: &Clock) {
         let now = clock.now();
         let passed = (now - self.noted_at).clamp(Span::ZERO, LONGEST_ATTEMPT);
-        (self.tell_at, self.noted_at) = (now + (self.tell_at - self.noted_at) - passed, now);
+        self.tell_at = now + (self.tell_at - self.noted_at) - passed;
+        self.noted_at = now;
         if !self.is_told && now >= self.tell_at {
             self.is_told = true;
             // On a disk with no room even for this, only the recovery after a restart is lost.

@@ -218,7 +218,8 @@ impl<'a, 'p> Group<'a, 'p> {
 
     async fn report(&mut self, slot: Slot, report: &Report) -> Result<()> {
         let subject = &mut self.ledger[slot];
-        let (subject_id, number) = (subject.id, subject.state.runs.count + 1);
+        let subject_id = subject.id;
+        let number = subject.state.runs.count + 1;
         if !report.log.is_empty() {
             subject.state.monitor.add_log(&report.log);
             let log = self.logs.entry((subject_id, number)).or_default();

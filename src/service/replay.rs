@@ -184,7 +184,9 @@ pub(super) async fn record(
 ) -> Result<()> {
     let mut ledger = Ledger::begin(app).await?;
     let mut letter = ledger.tx.letter(sent.id).await?.ok_or_else(|| Error::no_such("letter", sent.id))?;
-    let (now, detail, retry_after) = (ledger.now, &attempt.detail, attempt.retry_after);
+    let now = ledger.now;
+    let detail = &attempt.detail;
+    let retry_after = attempt.retry_after;
     // Meanwhile the target may have filed it again or committed its key, which says more than its reply.
     if letter.in_flight && letter.is_same_replay(sent) {
         letter.end_replay(answer, confirm_within, now);

@@ -23,7 +23,8 @@ impl File {
     }
 
     pub(super) async fn fetch(&self, ask: Ask<'_>) -> Result<Value, Unread> {
-        let (pattern, want) = (self.glob.clone(), ask.want);
+        let pattern = self.glob.clone();
+        let want = ask.want;
         let found = tokio::task::spawn_blocking(move || newest(&pattern, want)).await;
         found.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| Unread::lasting(error.to_string()))
     }

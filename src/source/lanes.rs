@@ -29,7 +29,8 @@ pub(super) struct Lane {
 
 impl Lanes {
     pub(super) fn of(&self, origin: String) -> Arc<Lane> {
-        let (quick, slow) = (Semaphore::new(QUICK_PLACES), Semaphore::new(SLOW_PLACES));
+        let quick = Semaphore::new(QUICK_PLACES);
+        let slow = Semaphore::new(SLOW_PLACES);
         let mut lanes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         lanes.entry(origin).or_insert_with(|| Arc::new(Lane { quick, slow, slow_checks: Mutex::default() })).clone()
     }

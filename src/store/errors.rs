@@ -121,7 +121,8 @@ impl Db {
     pub async fn occurrences_of(&mut self, executions: &[&str]) -> Result<Vec<Occurrence>> {
         let matching =
             |column| format!("SELECT occurrence.* FROM wanted CROSS JOIN occurrence WHERE {column} = wanted.key");
-        let (own, parents) = (matching("execution"), matching("passes_on"));
+        let own = matching("execution");
+        let parents = matching("passes_on");
         let sql = format!("WITH wanted AS (SELECT key FROM batch(key)) {own} UNION ALL {parents}");
         self.over(&sql, args![], executions.iter().map(|execution| args![*execution]).collect()).await
     }

@@ -76,7 +76,8 @@ impl Db {
             WHERE {wanted} ORDER BY run.id DESC LIMIT $3 + 1"
         );
         let runs = monitor.state.runs;
-        let (start, oldest_logged) = (window.cursor.unwrap_or(runs.last), runs.count - LOGGED_RUNS);
+        let start = window.cursor.unwrap_or(runs.last);
+        let oldest_logged = runs.count - LOGGED_RUNS;
         let items = self
             .all(
                 &sql,

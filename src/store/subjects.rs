@@ -69,7 +69,8 @@ impl Db {
 
     /// The watched subjects of one type, by slug.
     pub async fn subjects(&mut self, of_type: Type, filter: &Filter, window: &Window<String>) -> Result<Page<Subject>> {
-        let (of_type, tag) = (Some(of_type), filter.tag.as_ref().map(|tag| serde_json::json!(tag).to_string()));
+        let of_type = Some(of_type);
+        let tag = filter.tag.as_ref().map(|tag| serde_json::json!(tag).to_string());
         let select = Select::new(&format!("{SELECT} FROM subject"))
             .when(Some("origin <> 'implied'"))
             .and("type = ?", &of_type)

@@ -31,7 +31,8 @@ const REPLAY_SPACING: Duration = Duration::from_millis(100);
 /// Starts every worker. Dropping the set stops them.
 pub async fn start(app: &Arc<App>) -> std::result::Result<JoinSet<()>, JobSchedulerError> {
     // The scheduler only ticks: it forgets missed runs and keeps a zone's offset across a clock change.
-    let (scheduler, tick) = (JobScheduler::new().await?, Arc::new(Notify::new()));
+    let scheduler = JobScheduler::new().await?;
+    let tick = Arc::new(Notify::new());
     let ticker = tick.clone();
     scheduler.add(Job::new("* * * * * *", move |_, _| ticker.notify_one())?).await?;
     scheduler.start().await?;
@@ -145,7 +146,8 @@ async fn deliver(app: Arc<App>) {
         senders.reap();
         let ready = turn(&app, "delivery", delivery::ready(&app)).await;
         for destination in ready.iter().flat_map(|ready| &ready.destinations) {
-            let (app, name) = (app.clone(), destination.clone());
+            let app = app.clone();
+            let name = destination.clone();
             senders.start(destination, async move {
                 if noted(&app, &format!("delivery {name}"), delivery::send_next(&app, &name).await).is_none() {
                     sleep(SECOND).await;

@@ -15,7 +15,8 @@ use crate::support::{
 
 /// A browser that has logged in by keyboard on its way to `page`, the dashboard's address, and its server.
 pub async fn arrive(world: &World, page: &str) -> (Browser, String, JoinSet<()>) {
-    let (listener, mut server) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), JoinSet::new());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut server = JoinSet::new();
     let root = format!("http://{}/ops/watch/", listener.local_addr().unwrap());
     let prefixed = Router::new().nest_service("/ops/watch/", http::router(world.app.clone()));
     server.spawn(http::server::serve(listener, prefixed, std::future::pending()));

@@ -23,7 +23,8 @@ async fn logged_in(backend: Backend, config: &str) -> (World, Visitor) {
 
 /// Puts `HOSTILE` wherever users' text goes, in an agent that has no data yet. Gives the pages that show it.
 async fn plant_hostile_text(world: &World) -> Vec<String> {
-    let (h, name) = (HOSTILE, format!("{HOSTILE}{}", "w".repeat(100)));
+    let h = HOSTILE;
+    let name = format!("{HOSTILE}{}", "w".repeat(100));
     let slug = flowwatch::domain::name::slug(&name);
     world.reload(&format!("[[monitor]]\nname = '''{name}'''\ntags = ['''{h}''']")).await;
     world.report("runs", json!({"monitor": name, "outcome": "failure", "rid": h, "log": h})).await.ok();

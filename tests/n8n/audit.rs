@@ -28,7 +28,8 @@ pub fn problems(ran: &Ran) -> Value {
 
 #[tokio::test]
 async fn each_fault_is_named_with_its_fix_and_a_dead_trigger_fails_it() {
-    let (n8n, http) = (N8n::start().await, node("Call", "httpRequest", json!({})));
+    let n8n = N8n::start().await;
+    let http = node("Call", "httpRequest", json!({}));
     let mut loose = http.clone();
     loose["onError"] = "continueErrorOutput".into();
     let mut branching = node("If", "if", json!({}));
@@ -82,20 +83,22 @@ async fn each_fault_is_named_with_its_fix_and_a_dead_trigger_fails_it() {
 
 #[tokio::test]
 async fn a_jump_in_ids_does_not_hide_a_dead_trigger_and_a_missing_scope_is_named() {
-    let (n8n, now) = (N8n::start().await, flowwatch::clock::Clock::system().now());
+    let n8n = N8n::start().await;
+    let now = flowwatch::clock::Clock::system().now();
     let ago = |length: &str| json!(now - crate::support::span(length));
     n8n.publish("w1", "Dead", &[cron("0 * * * *")]);
     n8n.publish("w2", "Busy", &[webhook()]);
     n8n.edit("w1", |workflow| {
         let version = &mut workflow["activeVersion"];
-        (version["createdAt"], version["workflowPublishHistory"]) =
-            (ago("9d"), json!([{"event": "activated", "createdAt": ago("9d")}]));
+        version["createdAt"] = ago("9d");
+        version["workflowPublishHistory"] = json!([{"event": "activated", "createdAt": ago("9d")}]);
     });
     for (id, workflow, at) in [(1, "w1", ago("3d")), (5000, "w2", ago("1m"))] {
         n8n.list(id, workflow, "trigger", "success", "09:00");
         let mut data = n8n.data();
         let execution = data.executions.get_mut(&id).unwrap();
-        (execution["startedAt"], execution["stoppedAt"]) = (at.clone(), at);
+        execution["startedAt"] = at.clone();
+        execution["stoppedAt"] = at;
     }
     assert_eq!(problems(&audit(&n8n.server.url, KEY, &["--json"]).await)["Dead"][0], "dead_trigger");
     let forbidden = crate::support::fake::Answer::new(403, json!({"message": "Forbidden"}));

@@ -34,7 +34,8 @@ on_both! {
     }
 
     async fn a_failure_is_one_alert_by_push_and_by_poll_and_then_a_recovery(backend) {
-        let (n8n, pushed) = (hourly().await, sample("error-trigger/http-422"));
+        let n8n = hourly().await;
+        let pushed = sample("error-trigger/http-422");
         let (id, execution) = (pushed["workflow"]["id"].as_str().unwrap(), pushed["execution"]["id"].as_str().unwrap());
         n8n.publish(id, "Contacts", &[webhook()]);
         let (mut world, _) = watch(backend, &n8n, "").await;
@@ -81,7 +82,8 @@ async fn time_outs_crashes_and_failed_polls_are_errors_and_a_stop_by_hand_is_not
         n8n.replay(id, "w1", "zero-items", "09:00:30");
         let mut data = n8n.data();
         let execution = data.executions.get_mut(&id).unwrap();
-        (execution["status"], execution["data"]["resultData"]["error"]) = ("canceled".into(), error);
+        execution["status"] = "canceled".into();
+        execution["data"]["resultData"]["error"] = error;
         execution["workflowData"]["settings"]["executionTimeout"] = timeout.into();
     }
     n8n.list(4, "w1", "manual", "error", "09:00:40");

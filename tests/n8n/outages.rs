@@ -80,7 +80,8 @@ async fn flowwatchs_own_downtime_excuses_nothing_and_blames_nothing() {
 
 #[tokio::test]
 async fn two_instances_with_one_workflow_stay_apart() {
-    let (prod, staging) = (hourly().await, N8n::start().await);
+    let prod = hourly().await;
+    let staging = N8n::start().await;
     staging.publish("w1", "Sync", &[webhook()]);
     let (mut world, _) = watch(Sqlite, &prod, "").await;
     world.reload(&prod.config(&staging.config("").replace("'prod'", "'staging'"))).await;

@@ -47,14 +47,16 @@ pub async fn runs(agent: &Process, slug: &str, count: usize) {
 #[ignore = "needs n8n"]
 async fn every_workflow_is_watched_without_editing_one() {
     let lab = Lab::start(25678).await;
-    let (url, done) = (&lab.client.url, || versioned("Done", "noOp", 1.0, json!({})));
+    let url = &lab.client.url;
+    let done = || versioned("Done", "noOp", 1.0, json!({}));
     let often = schedule(json!({"field": "seconds", "secondsInterval": 2}));
     let healthy = lab.publish_line("Healthy", &[often, done()], json!({})).await;
     let quiet = lab.publish_line("Quiet", &[hook("quiet"), done()], json!({})).await;
     lab.ended(&healthy, "success", 1).await;
 
     // Three values, and a port of its own.
-    let (setup, folder) = (Setup::new(Sqlite, "").await, tempfile::tempdir().unwrap());
+    let setup = Setup::new(Sqlite, "").await;
+    let folder = tempfile::tempdir().unwrap();
     let mut command = flowwatch(folder.path(), &["run"]);
     command.env("FLOWWATCH_N8N_URL", url).env("FLOWWATCH_N8N_API_KEY", &lab.key).env("FLOWWATCH_LISTEN", "127.0.0.1:0");
     let mut agent = Process::spawn(command.env("FLOWWATCH_SLACK_WEBHOOK_URL", &setup.slack.url)).ready().await;
@@ -72,7 +74,8 @@ async fn every_workflow_is_watched_without_editing_one() {
     let fetch = versioned("Fetch", "code", 2.0, json!({"jsCode": "return [];"}));
     lab.publish_line("Empty", &[hook("empty"), fetch], json!({})).await;
     setup.configure(&format!("[[n8n]]\nurl = '{url}'\napi_key = '{}'\nevery = '1s'\n{tuning}", lab.key));
-    let (agent, seen) = (Process::run(setup.folder.path()).await, &mut 0);
+    let agent = Process::run(setup.folder.path()).await;
+    let seen = &mut 0;
     told(&agent, seen, "n8n is connected: watching 3 workflows").await;
     runs(&agent, "healthy", 2).await;
     assert_has!(agent.call(Method::GET, "monitors/healthy", "").await.text, "America/New_York");
@@ -98,7 +101,8 @@ async fn every_workflow_is_watched_without_editing_one() {
     lab.ended(&handler, "success", 1).await;
     assert_eq!(problems(&audit(url, &lab.key, &["--json"]).await)["Failing"], json!(["failing", "no_retry"]));
     runs(&agent, "failing", 1).await;
-    let (errors, execution) = (agent.list("errors").await, &lab.ended(&failing, "error", 1).await[0]["id"]);
+    let errors = agent.list("errors").await;
+    let execution = &lab.ended(&failing, "error", 1).await[0]["id"];
     let page = format!("/workflow/{failing}/executions/{}", execution.as_str().unwrap());
     assert_eq!(json!([errors.len(), errors[0]["count"], errors[0]["url"]]), json!([1, 1, format!("{url}{page}")]));
     assert_eq!(Reply::of(lab.client.request(Method::GET, &page).header("accept", "text/html")).await.status, 200);

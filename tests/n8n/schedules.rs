@@ -35,11 +35,13 @@ fn longest_of(case: &Value) -> Option<Span> {
 #[test]
 fn each_schedule_trigger_rule_is_due_when_n8n_runs_it() {
     for case in cases("scheduleTrigger") {
-        let (name, zone) = (&case["name"], case["timezone"].as_str().unwrap().parse::<Zone>().unwrap());
+        let name = &case["name"];
+        let zone = case["timezone"].as_str().unwrap().parse::<Zone>().unwrap();
         let triggers = triggers(&[node("Trigger", "scheduleTrigger", case["parameters"].clone())]);
         assert_eq!(triggers.invalid.is_some(), longest_of(&case).is_none(), "{name}");
         let Some(longest) = longest_of(&case) else { continue };
-        let (known, unknown) = (triggers.schedule(Some(&zone)).unwrap(), triggers.schedule(None).unwrap());
+        let known = triggers.schedule(Some(&zone)).unwrap();
+        let unknown = triggers.schedule(None).unwrap();
         let Schedule::Within(assumed) = unknown else { panic!("{name}: {unknown}") };
         let clock_change = if longest > span("1h") { span("1h").0 } else { 0 };
         let slack = clock_change + if case["skipsTicks"] == true { longest.0 / 6 } else { 0 };

@@ -26,7 +26,8 @@ async fn each_imports_and_does_its_job() {
     let setup =
         Setup::new(Sqlite, &format!("[[n8n]]\nurl = '{url}'\napi_key = '{}'\nevery = '1s'\n{replay}", lab.key)).await;
     setup.target.behave(|seen| Answer::new(if seen.json()["email"] == "" { 422 } else { 200 }, "{}"));
-    let (mut agent, credential) = (Process::run(setup.folder.path()).await, lab.credential(INGEST).await);
+    let mut agent = Process::run(setup.folder.path()).await;
+    let credential = lab.credential(INGEST).await;
     let agent_url = agent.url.clone();
     let import = async |file, more: &[(&str, &str)]| {
         let own = [("http://127.0.0.1:8470", agent_url.as_str()), ("https://shop.example.com", &setup.target.url)];
@@ -62,7 +63,8 @@ async fn each_imports_and_does_its_job() {
     becomes(&agent, "dead-letters/1", |letter| letter["status"] == "resolved").await;
     assert!(setup.target.accepted().contains(&corrected));
 
-    let (payments, event) = (import("idempotent-webhook", &[]).await, json!({"id": "evt_1"}));
+    let payments = import("idempotent-webhook", &[]).await;
+    let event = json!({"id": "evt_1"});
     futures_util::future::join_all((0..5).map(|_| lab.hook("payments", &event))).await;
     lab.ended(&payments, "success", 5).await;
     assert_eq!(agent.report("keys/claim", json!({"scope": "Payments", "key": "evt_1"})).await.ok()["state"], "done");

@@ -35,7 +35,8 @@ impl Drop for Browser {
 
 impl Browser {
     pub async fn start() -> Browser {
-        let (mut command, profile) = (Command::new("chromedriver"), TempDir::new().unwrap());
+        let mut command = Command::new("chromedriver");
+        let profile = TempDir::new().unwrap();
         command.arg("--port=0").env("TMPDIR", profile.path()).process_group(0).stdout(Stdio::piped());
         let mut driver = command.spawn().expect("install chromium-driver, as .ci/run does");
         let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines();

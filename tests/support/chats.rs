@@ -47,9 +47,8 @@ pub fn slack(seen: &Seen) -> Answer {
 }
 
 pub fn telegram(seen: &Seen) -> Answer {
-    let (message, refuse) = (seen.json(), |status, why| {
-        Answer::new(status, json!({"ok": false, "error_code": status, "description": why}))
-    });
+    let message = seen.json();
+    let refuse = |status, why| Answer::new(status, json!({"ok": false, "error_code": status, "description": why}));
     match () {
         _ if !seen.path.starts_with("/bot") || !seen.path.ends_with("/sendMessage") => refuse(404, "Not Found"),
         _ if message["chat_id"].is_null() => refuse(400, "Bad Request: chat_id is empty"),

@@ -87,7 +87,8 @@ impl Client {
 
     /// Every item of a list, through all its pages.
     pub async fn list(&self, path: &str) -> Vec<Value> {
-        let (mut items, mut cursor) = (Vec::new(), String::new());
+        let mut items = Vec::new();
+        let mut cursor = String::new();
         loop {
             let page = self
                 .get(&format!("{path}{}limit=1000&cursor={cursor}", if path.contains('?') { '&' } else { '?' }))

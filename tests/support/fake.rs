@@ -82,7 +82,8 @@ impl Fake {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let shared = Arc::new(Mutex::new(Shared { behaviour: Box::new(behaviour), seen: Vec::new() }));
-        let (router, mut server) = (Router::new().fallback(answer).with_state(shared.clone()), JoinSet::new());
+        let router = Router::new().fallback(answer).with_state(shared.clone());
+        let mut server = JoinSet::new();
         server.spawn(async { axum::serve(listener, router).await.unwrap() });
         Fake { url, shared, _server: server }
     }

@@ -65,8 +65,11 @@ impl N8n {
     /// Publishes a workflow of these nodes, in UTC, two days before the test starts.
     pub fn publish(&self, id: &str, name: &str, nodes: &[Value]) {
         let mut workflow = sample("n8n/api-workflow-trigger-never-started");
-        (workflow["id"], workflow["name"], workflow["settings"]) = (id.into(), name.into(), json!({"timezone": "UTC"}));
-        (workflow["nodes"], workflow["activeVersion"]["nodes"]) = (nodes.into(), nodes.into());
+        workflow["id"] = id.into();
+        workflow["name"] = name.into();
+        workflow["settings"] = json!({"timezone": "UTC"});
+        workflow["nodes"] = nodes.into();
+        workflow["activeVersion"]["nodes"] = nodes.into();
         self.data().workflows.insert(id.into(), workflow);
     }
 
@@ -79,8 +82,10 @@ impl N8n {
         let failed = matches!(status, "error" | "crashed");
         let mut execution = if failed { sample("n8n/execution-failed") } else { json!({}) };
         let time = json!(at(time_of_day));
-        (execution["id"], execution["workflowId"]) = (id.to_string().into(), workflow.into());
-        (execution["mode"], execution["status"]) = (mode.into(), status.into());
+        execution["id"] = id.to_string().into();
+        execution["workflowId"] = workflow.into();
+        execution["mode"] = mode.into();
+        execution["status"] = status.into();
         execution["startedAt"] = if status == "new" { Value::Null } else { time.clone() };
         execution["stoppedAt"] = if matches!(status, "new" | "running") { Value::Null } else { time };
         self.data().executions.insert(id, execution);
@@ -89,7 +94,8 @@ impl N8n {
     /// Lists a captured execution as one of `workflow`.
     pub fn replay(&self, id: u64, workflow: &str, capture: &str, time_of_day: &str) {
         let mut execution = sample(&format!("n8n/execution-{capture}"));
-        (execution["id"], execution["workflowId"]) = (id.to_string().into(), workflow.into());
+        execution["id"] = id.to_string().into();
+        execution["workflowId"] = workflow.into();
         execution["stoppedAt"] = json!(at(time_of_day));
         if !execution["startedAt"].is_null() {
             execution["startedAt"] = json!(at(time_of_day));
@@ -133,7 +139,8 @@ impl Data {
         let (path, query) = seen.path.split_once('?').unwrap_or((&seen.path, ""));
         let query: HashMap<String, String> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let number = |name: &str| query.get(name).map(|value| value.parse::<usize>().unwrap());
-        let (limit, cursor) = (number("limit").unwrap_or(100), number("cursor"));
+        let limit = number("limit").unwrap_or(100);
+        let cursor = number("cursor");
         let only = |allowed: &[&str]| query.keys().all(|name| allowed.contains(&name.as_str())) && limit <= 250;
         let found = |found: Option<Value>| found.map_or(refusal(404, "Not Found"), |body| Answer::new(200, body));
         match path.split('/').collect::<Vec<_>>()[..] {

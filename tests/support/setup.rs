@@ -38,7 +38,9 @@ impl Setup {
             target: Fake::answering(200, "{}").await,
             folder,
         };
-        let (slack, smtp, target) = (&setup.slack.url, setup.smtp.port, &setup.target.url);
+        let slack = &setup.slack.url;
+        let smtp = setup.smtp.port;
+        let target = &setup.target.url;
         let variables =
             format!("SLACK={slack}/services/T0/B0/hook-secret-1\nSMTP=smtp://127.0.0.1:{smtp}\nTARGET={target}\n");
         setup.write("flowwatch.env", format!("{variables}DATABASE={}\n", setup.database));

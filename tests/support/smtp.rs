@@ -74,8 +74,9 @@ pub fn certificate(folder: &Path) -> (TlsAcceptor, PathBuf) {
 impl Smtp {
     pub async fn start(tls: Tls) -> Smtp {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, shared, mut server) =
-            (listener.local_addr().unwrap().port(), Arc::<Mutex<Shared>>::default(), JoinSet::new());
+        let port = listener.local_addr().unwrap().port();
+        let shared = Arc::<Mutex<Shared>>::default();
+        let mut server = JoinSet::new();
         let state = shared.clone();
         server.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -113,9 +114,12 @@ async fn converse(mut stream: Box<dyn Stream>, tls: Tls, shared: Arc<Mutex<Share
     if let Mood::Silent = mood {
         return io::copy(&mut stream, &mut io::sink()).await.map(drop);
     }
-    let (mut encrypted, mut logged_in, mut to) = (false, false, String::new());
+    let mut encrypted = false;
+    let mut logged_in = false;
+    let mut to = String::new();
     if let Tls::Implicit(acceptor) = &tls {
-        (stream, encrypted) = (Box::new(acceptor.accept(stream).await?), true);
+        stream = Box::new(acceptor.accept(stream).await?);
+        encrypted = true;
     }
     let mut stream = BufReader::new(stream);
     stream.write_all(b"220 ready\r\n").await?;
@@ -146,7 +150,8 @@ async fn converse(mut stream: Box<dyn Stream>, tls: Tls, shared: Arc<Mutex<Share
                 stream.write_all(b"354 go on\r\n").await?;
                 let raw = read_data(&mut stream).await?;
                 let parsed = MessageParser::default().parse(&raw).unwrap();
-                let (text, html) = (parsed.body_text(0).unwrap().into(), parsed.body_html(0).unwrap().into());
+                let text = parsed.body_text(0).unwrap().into();
+                let html = parsed.body_html(0).unwrap().into();
                 let subject = parsed.subject().unwrap().into();
                 shared.lock().unwrap().mails.push(Mail {
                     to: to.clone(),

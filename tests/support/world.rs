@@ -71,7 +71,8 @@ impl World {
 
     /// Takes the workers' turns until none has anything to do. Gives the time that one next will.
     pub async fn settle(&self) -> Option<Time> {
-        let (app, now) = (&*self.app, self.clock.now());
+        let app = &*self.app;
+        let now = self.clock.now();
         for _ in 0..10_000 {
             let due = jobs::due(app).await.unwrap();
             join_all(due.iter().map(|job| async move { jobs::run(app, job).await.unwrap() })).await;
@@ -155,7 +156,8 @@ async fn boot(setup: &Setup, clock: &Clock) -> (Arc<App>, Client, JoinSet<()>) {
     let app = App::new(Arc::new(config), store, clock.clone());
     presence::mark(&app).await.unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (client, mut tasks) = (Client::new(format!("http://{}", listener.local_addr().unwrap())), JoinSet::new());
+    let client = Client::new(format!("http://{}", listener.local_addr().unwrap()));
+    let mut tasks = JoinSet::new();
     tasks.spawn(worker::write_pings(app.clone()));
     tasks.spawn(http::server::serve(listener, http::router(app.clone()), std::future::pending()));
     (app, client, tasks)

@@ -71,7 +71,8 @@ pub fn assert_the_newest_arrived_last(outbox: &[Value]) {
     let mut newest = HashMap::new();
     let mut arrived_last = HashMap::new();
     for alert in outbox.iter().filter(|alert| !alert["incident_id"].is_null()) {
-        let (subject, id) = (alert["subject"].as_str().unwrap(), alert["id"].as_i64());
+        let subject = alert["subject"].as_str().unwrap();
+        let id = alert["id"].as_i64();
         // Any error says the same of a workflow's status, so those may come in either order.
         let word = if alert["kind"] == "error" { None } else { id };
         newest.insert(subject, word);

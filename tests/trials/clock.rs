@@ -77,7 +77,8 @@ async fn a_slot_that_comes_round_twice_is_owed_once() {
 #[tokio::test]
 async fn a_jump_neither_makes_an_outage_of_one_failure_nor_hides_a_long_one() {
     let world = World::start(Sqlite, "").await;
-    let (config, clock) = (world.app.config(), &world.clock);
+    let config = world.app.config();
+    let clock = &world.clock;
     let is_told = |steps: &[Span]| {
         let mut outage = Outage::begun(clock.now());
         for step in steps {

@@ -49,10 +49,12 @@ async fn write(agent: &Client, kind: &str, round: u64, busy: &Notify) -> Vec<Str
 on_both! {
     async fn nothing_acknowledged_is_lost(backend) {
         let setup = Setup::new(backend, &format!("{WEBHOOK}[[monitor]]\nname = 'job'")).await;
-        let (kills, mut acknowledged) = (rounds("FLOWWATCH_TEST_KILLS", 5), [const { Vec::new() }; KINDS.len()]);
+        let kills = rounds("FLOWWATCH_TEST_KILLS", 5);
+        let mut acknowledged = [const { Vec::new() }; KINDS.len()];
         for round in 0..kills {
             let mut agent = Process::run(setup.folder.path()).await;
-            let (client, busy) = (Client::clone(&agent), Notify::new());
+            let client = Client::clone(&agent);
+            let busy = Notify::new();
             let kill = async {
                 for _ in 0..fastrand::u8(10..60) {
                     busy.notified().await;

@@ -39,7 +39,8 @@ fn damaged<'a>(samples: &'a [&str], usually: u64) -> impl Iterator<Item = Vec<u8
         for _ in 0..random.u8(1..4) {
             // Changing a word mostly leaves the syntax whole, and so reaches further.
             let words: Vec<_> = (0..pieces.len()).filter(|at| pieces[*at].iter().all(is_word)).collect();
-            let (at, splinter) = (random.usize(..pieces.len()), *random.choice(&splinters).unwrap());
+            let at = random.usize(..pieces.len());
+            let splinter = *random.choice(&splinters).unwrap();
             match random.u8(..12) {
                 0 => pieces.truncate(at + 1),
                 1 => pieces[at] = b"\xff\xfe",
@@ -101,7 +102,8 @@ async fn still_works(world: &World) {
 
 on_both! {
     async fn any_body_leaves_its_ping_recorded(backend) {
-        let (world, mut sent) = (World::start(backend, "[[monitor]]\nname = 'job'\nexpect.max_drop = '50%'").await, 0);
+        let world = World::start(backend, "[[monitor]]\nname = 'job'\nexpect.max_drop = '50%'").await;
+        let mut sent = 0;
         let types = ["application/json", "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"];
         for (body, content_type) in damaged(&SUMMARIES, 150).zip(types.iter().cycle()) {
             let request = world.request(Method::POST, &format!("/ping/{INGEST}/job")).header("content-type", *content_type);
@@ -235,7 +237,8 @@ async fn a_configuration_loads_or_is_refused_by_name_with_no_secret_shown() {
     let example = ["SLACK_WEBHOOK_URL", "HEARTBEAT_URL"]
         .iter()
         .fold(example, |text, name| text.replace(&format!("${{{name}}}"), "https://example.com/zq7marker0123456789"));
-    let (setup, mut loaded) = (Setup::new(Sqlite, "").await, 0);
+    let setup = Setup::new(Sqlite, "").await;
+    let mut loaded = 0;
     let variables = regex::Regex::new(r"\$\{(\w+)\}").unwrap();
     let value = |name: &str| match name {
         "SMTP_URL" => "smtps://user:zq7marker@example.com".into(),

@@ -139,7 +139,8 @@ async fn a_hundred_clients_each_send_16_mib() {
         ("one letter each", "/api/v1/dead-letters", entry(16 * MIB - 96).to_string().into()),
         ("batches of letters", "/api/v1/dead-letters", many.to_string().into()),
     ] {
-        let ((_setup, agent), body) = (agent().await, Bytes::from(body));
+        let (_setup, agent) = agent().await;
+        let body = Bytes::from(body);
         let start = if path == "job" { ping_head(body.len()) } else { head(path, INGEST, body.len()) };
         let send = async || {
             let mut stream = open(&agent, &start.replace("HTTP/1.1", "HTTP/1.0")).await;
@@ -176,7 +177,8 @@ async fn a_thousand_clients_never_finish_their_request() {
 #[ignore = "takes seconds"]
 async fn the_idlest_connection_gives_way_to_a_new_one() {
     let (_setup, agent) = agent().await;
-    let (mut held, start) = (Vec::new(), ping_head(16_000) + &"x".repeat(15_000));
+    let mut held = Vec::new();
+    let start = ping_head(16_000) + &"x".repeat(15_000);
     for _ in 0..MAX_CONNECTIONS {
         held.push(open(&agent, &start).await);
     }

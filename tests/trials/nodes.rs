@@ -31,7 +31,8 @@ fn requests(setup: &Setup, path: &str) -> usize {
 
 /// Gives each node a failure and a letter, and waits for all that must follow, and for more checks.
 async fn work(setup: &Setup, nodes: &[&Process], stage: &str) -> Vec<String> {
-    let (checks, mut names) = (requests(setup, "/check"), Vec::new());
+    let checks = requests(setup, "/check");
+    let mut names = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         let name = format!("{stage}-{index}");
         node.ping(&format!("{name}/fail?create=1")).await;
@@ -55,7 +56,8 @@ async fn everything_happens_once_whichever_node_leads() {
         [[n8n]]\nname = 'n8n'\nurl = '${{TARGET}}'\napi_key = 'key'\nevery = '{SLOT}s'
         [[replay]]\nworkflow = 'orders'\nurl = '${{TARGET}}/replay'\nauto = ['transient']\nbackoff = '1s'"
     );
-    let (setup, began) = (Setup::new(Backend::Postgres, &config).await, Instant::now());
+    let setup = Setup::new(Backend::Postgres, &config).await;
+    let began = Instant::now();
     setup.target.always(Answer::new(200, json!({"data": []})));
     let polls = || requests(&setup, "/api/v1/workflows");
     let digests = || received(&setup.target).iter().filter(|alert| alert["kind"] == "digest").count();

@@ -26,11 +26,13 @@ pub struct Relay {
 
 impl Relay {
     pub async fn to(database: &str) -> Relay {
-        let (mut url, listener) = (Url::parse(database).unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let mut url = Url::parse(database).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let server = url.socket_addrs(|| Some(5432)).unwrap()[0];
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let ((link, watched), mut tasks) = (watch::channel(Link::Up), JoinSet::new());
+        let (link, watched) = watch::channel(Link::Up);
+        let mut tasks = JoinSet::new();
         tasks.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {

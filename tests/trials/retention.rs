@@ -67,12 +67,14 @@ on_both! {
 #[tokio::test]
 #[ignore = "takes seconds"]
 async fn the_file_levels_off_under_steady_load() {
-    let (world, mut pages) = (World::start(Sqlite, CONFIG).await, Vec::new());
+    let world = World::start(Sqlite, CONFIG).await;
+    let mut pages = Vec::new();
     for day in 0..super::rounds("FLOWWATCH_TEST_DAYS", 30) as usize {
         live_a_day(&world, day, 300).await;
         pages.push(count(&world.setup.database, "PRAGMA page_count").await);
     }
-    let (settled, last) = (pages[9], pages[pages.len() - 1]);
+    let settled = pages[9];
+    let last = pages[pages.len() - 1];
     println!("pages: {} on day 1, {settled} on day 10, {last} on day {}", pages[0], pages.len());
     assert!(last * 100 <= settled * 110, "{pages:?}");
 }

@@ -37,7 +37,8 @@ fn echo(seen: &Seen) -> Answer {
 
 /// Every channel, source and target, each failing in one `way`.
 fn failing(way: &str, host: &str, closed: &str) -> String {
-    let (m, url) = (MARKER, format!("http://{host}/{way}"));
+    let m = MARKER;
+    let url = format!("http://{host}/{way}");
     let check = |name, source: String| {
         format!("[[check]]\nname = '{way}-{name}'\nevery = '1h'\ntimeout = '1s'\nmin = 1\n{source}\n")
     };
@@ -75,7 +76,8 @@ fn failing(way: &str, host: &str, closed: &str) -> String {
 async fn dashboard(agent: &Client) -> Vec<String> {
     let visitor = Visitor::admin(agent).await;
     let link = regex::Regex::new(r#"href="(?:\.+/)*([a-z][a-z0-9/-]*)[?"]"#).unwrap();
-    let (mut paths, mut pages) = (vec![String::new()], Vec::new());
+    let mut paths = vec![String::new()];
+    let mut pages = Vec::new();
     while let Some(path) = paths.get(pages.len()) {
         let page = visitor.get(path).await;
         // A link to a workflow by its id leads on to a page that has a link of its own.
@@ -92,8 +94,11 @@ async fn dashboard(agent: &Client) -> Vec<String> {
 #[tokio::test]
 #[ignore = "takes seconds"]
 async fn no_secret_is_shown_or_stored_however_things_fail() {
-    let (setup, server, closed) = (Setup::new(Sqlite, "").await, Fake::start(echo).await, free_address().to_string());
-    let (host, address) = (server.url.trim_start_matches("http://"), free_address());
+    let setup = Setup::new(Sqlite, "").await;
+    let server = Fake::start(echo).await;
+    let closed = free_address().to_string();
+    let host = server.url.trim_start_matches("http://");
+    let address = free_address();
     let config = format!(
         "[server]\nlisten = '{address}'\nmetrics_token = '{MARKER}-metrics-token'\npublic_url = 'http://{address}'
         [alerts]\nfallback_after = '1s'\n[heartbeat]\nurl = '{}/500/{MARKER}-heartbeat'\nevery = '1h'
@@ -110,7 +115,8 @@ async fn no_secret_is_shown_or_stored_however_things_fail() {
         command.env("RUST_LOG", "trace").env("BODY", format!("{MARKER}-body"));
         command
     };
-    let (mut agent, mut shown) = (Process::spawn(&mut command(&["run"])).ready().await, Vec::new());
+    let mut agent = Process::spawn(&mut command(&["run"])).ready().await;
+    let mut shown = Vec::new();
 
     // Jobs that print their own ping address, or put a secret where a name belongs.
     let careless = format!("curl {}/ping/{INGEST}/job {UUID} {ADMIN} {MARKER}-metrics-token", agent.url);

@@ -106,7 +106,8 @@ impl Simulation {
     }
 
     async fn step(&mut self) -> String {
-        let (index, now) = (self.random.usize(..self.jobs.len()), self.now);
+        let index = self.random.usize(..self.jobs.len());
+        let now = self.now;
         let job = &mut self.jobs[index];
         match self.random.u8(..23) {
             0..9 | 16 if index == WORKFLOW => self.run_workflow().await,
@@ -203,7 +204,8 @@ impl Simulation {
     }
 
     async fn go_away(&mut self) -> String {
-        let (away, restarts) = (self.random.choice([0, 4, 10, 11, 45, 400]).unwrap(), self.random.bool());
+        let away = self.random.choice([0, 4, 10, 11, 45, 400]).unwrap();
+        let restarts = self.random.bool();
         if restarts {
             self.world.restart_after(&format!("{away}s")).await;
         } else {

@@ -50,7 +50,8 @@ async fn refuses_writes(agent: &Client) {
 /// A job keeps reporting while `trouble(true)` breaks the database and `trouble(false)` mends it.
 async fn rides_out(setup: &Setup, mut trouble: impl AsyncFnMut(&Process, bool)) {
     let agent = Process::run(setup.folder.path()).await;
-    let (client, mut job) = (Client::clone(&agent), JoinSet::new());
+    let client = Client::clone(&agent);
+    let mut job = JoinSet::new();
     job.spawn(async move {
         loop {
             client.try_ping("job", "a line of log").await;
@@ -87,7 +88,8 @@ async fn a_full_disk() {
 #[tokio::test]
 #[ignore = "takes half a minute"]
 async fn a_locked_file() {
-    let (setup, mut holder) = (Setup::new(Backend::Sqlite, &configuration("${DATABASE}")).await, None);
+    let setup = Setup::new(Backend::Sqlite, &configuration("${DATABASE}")).await;
+    let mut holder = None;
     rides_out(&setup, async |_, locked| match locked {
         true => {
             let connection = holder.insert(SqliteConnection::connect(&setup.database).await.unwrap());
@@ -120,7 +122,8 @@ async fn postgres_hangs() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_start_without_the_database_answers_tells_and_waits() {
-    let (setup, address) = (Setup::new(Backend::Postgres, "").await, free_address());
+    let setup = Setup::new(Backend::Postgres, "").await;
+    let address = free_address();
     let relay = Relay::to(&setup.database).await;
     setup.configure(&format!("[server]\nlisten = '{address}'\n{}", configuration(&relay.url)));
     relay.set(Link::Down);

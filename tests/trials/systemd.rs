@@ -50,7 +50,8 @@ async fn is_answered(mut stream: TcpStream) {
 
 #[tokio::test]
 async fn restarts_under_load_refuse_and_lose_nothing() {
-    let (setup, socket) = (Setup::new(Sqlite, JOB).await, TcpListener::bind("127.0.0.1:0").unwrap());
+    let setup = Setup::new(Sqlite, JOB).await;
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
     let done = AtomicBool::new(false);
     let job = async || {
         let mut pings = 0;
@@ -93,7 +94,8 @@ async fn a_ping_that_waited_out_a_restart_is_in_time() {
 #[tokio::test]
 #[ignore = "needs systemd"]
 async fn the_first_ping_starts_it_under_systemd_socket_activate() {
-    let (setup, address) = (Setup::new(Sqlite, JOB).await, free_address());
+    let setup = Setup::new(Sqlite, JOB).await;
+    let address = free_address();
     let mut command = Command::new("systemd-socket-activate");
     command.args(["--listen", &address.to_string(), PROGRAM, "run"]).current_dir(setup.folder.path());
     let activator = Process::spawn(&mut command);

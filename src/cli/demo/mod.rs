@@ -33,8 +33,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let _log = daemon::logs::init()?;
-    let (folder, shop) = (tempfile::tempdir()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
-    let (file, feed) = (folder.path().join("flowwatch.toml"), folder.path().join("prices.csv"));
+    let folder = tempfile::tempdir()?;
+    let shop = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let file = folder.path().join("flowwatch.toml");
+    let feed = folder.path().join("prices.csv");
     std::fs::write(&file, include_str!("flowwatch.toml"))?;
     jobs::write_feed(&feed)?;
     // None of the real environment gets in, so the demo cannot touch a real database or channel.
@@ -54,7 +56,8 @@ pub async fn run(args: Args) -> Result<()> {
         for (slug, runs) in history::histories(app.clock.now()) {
             app.give_history(&slug, &runs).await?;
         }
-        let (url, token) = (server.local_url(), server.admin_token.context("the demo has no token")?);
+        let url = server.local_url();
+        let token = server.admin_token.context("the demo has no token")?;
         say!("\nDashboard: {url}/\nAdmin token: {}\n", token.reveal());
         say!("Eight things go wrong in the next half minute, and their alerts appear here.");
         say!("The first two break no written rule: see what was learned at {url}/monitors/new-leads-webhook");

@@ -27,7 +27,9 @@ enum Format {
 }
 
 pub async fn run(agent: &Agent, Args { format, filter, status }: Args) -> Result<()> {
-    let (query, mut cursor, mut out) = (filter.query(status), None, io::BufWriter::new(io::stdout()));
+    let query = filter.query(status);
+    let mut cursor = None;
+    let mut out = io::BufWriter::new(io::stdout());
     if format == Format::Csv {
         out.write_all(&sheet::heading()?)?;
     }

@@ -73,7 +73,8 @@ pub async fn run(context: &Context, agent: &Agent, Args { file, workflow, dates 
         let members = row.trim().trim_start_matches('{');
         Ok(format!("{{\"number\":{number}{}{members}", if members.trim() == "}" { "" } else { "," }))
     };
-    let (mut letters, mut faults) = (Vec::new(), Vec::new());
+    let mut letters = Vec::new();
+    let mut faults = Vec::new();
     for (place, row) in rows {
         row.and_then(&mut check)
             .map_or_else(|why| faults.push(format!("{}, {place}: {why}", file.display())), |row| letters.push(row));
@@ -82,13 +83,15 @@ pub async fn run(context: &Context, agent: &Agent, Args { file, workflow, dates 
         let count = faults.len();
         bail!("nothing was imported\n{}", text::first_of(faults, 10, count).join("\n"));
     }
-    let (mut rest, mut added) = (&letters[..], 0);
+    let mut rest = &letters[..];
+    let mut added = 0;
     while !rest.is_empty() {
         let sizes =
             rest.iter().take(BATCH_ROWS).scan(0, |total, row| Some(std::mem::replace(total, *total + row.len())));
         let batch;
         (batch, rest) = rest.split_at(sizes.take_while(|before| *before < BATCH_BYTES).count());
-        let (query, body) = ([("workflow", workflow.as_ref().map(Name::to_string))], format!("[{}]", batch.join(",")));
+        let query = [("workflow", workflow.as_ref().map(Name::to_string))];
+        let body = format!("[{}]", batch.join(","));
         let reply = agent.call(Method::POST, "dead-letters/import", &query, Some(body)).await;
         let reply =
             reply.with_context(|| format!("stopped after adding {added}; running it again adds only the rest"))?;

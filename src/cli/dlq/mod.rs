@@ -181,7 +181,8 @@ fn show(context: &Context, reply: &str) -> Result<()> {
     }
     let names = "id status workflow item_id node error class http_status path urgent retry_count first_failed_at \
         last_attempted_at execution last_node last_error owner notes payload replay_payload";
-    let (letter, names) = (Json::parse(reply)?, names.split(' ').collect::<Vec<_>>());
+    let letter = Json::parse(reply)?;
+    let names = names.split(' ').collect::<Vec<_>>();
     output::members(&names.iter().map(|name| (*name, member(letter, name))).collect(), &names)?;
     say!("");
     let history = letter.get("history").and_then(Json::entries).unwrap_or_default().0;

@@ -164,7 +164,8 @@ impl Letter {
             letter.last_attempted_at = past.last_attempted_at;
             letter.set_last_failure(past.last_failure.as_ref());
             letter.imported_row = filing.place.clone();
-            (letter.owner, letter.notes) = (past.owner.clone(), past.notes.clone());
+            letter.owner = past.owner.clone();
+            letter.notes = past.notes.clone();
             letter.replay_hash = past.replay_payload.as_ref().map(|payload| payload.hash.clone());
         }
         letter
@@ -217,8 +218,10 @@ impl Letter {
         if !cause.node.is_empty() {
             self.node = cause.node.clone();
         }
-        (self.error, self.class) = (cause.message.clone(), cause.class);
-        (self.http_status, self.pattern) = (cause.http_status.map(i64::from), cause.fingerprint());
+        self.error = cause.message.clone();
+        self.class = cause.class;
+        self.http_status = cause.http_status.map(i64::from);
+        self.pattern = cause.fingerprint();
     }
 
     /// What its last failed replay met or, if none has failed, what it was filed with.
@@ -245,7 +248,9 @@ impl Letter {
     }
 
     pub fn set_status(&mut self, status: Status, now: Time) {
-        (self.status, self.in_flight, self.wake_at) = (status, false, None);
+        self.status = status;
+        self.in_flight = false;
+        self.wake_at = None;
         self.overtaken = false;
         self.closed_at = (!status.is_open()).then_some(now);
     }

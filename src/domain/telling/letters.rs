@@ -112,7 +112,8 @@ impl Topic {
 
     /// Names all the untold letters in `alert`, which starts their quiet time.
     pub(super) fn name_in(&mut self, mut alert: Alert, now: Time) -> Alert {
-        let (urgent, new) = (self.urgent.take(now), self.new.take(now));
+        let urgent = self.urgent.take(now);
+        let new = self.new.take(now);
         let count = urgent.count + new.count;
         alert.urgent |= urgent.count > 0;
         let lines = text::first_of(urgent.into_lines().chain(new.into_lines()), NAMED, count);
@@ -133,7 +134,8 @@ impl Topic {
         }
         if self.stalled.is_due(PRESSING, now) {
             let stalled = self.stalled.take(now);
-            let (count, lines) = (stalled.count, stalled.into_lines());
+            let count = stalled.count;
+            let lines = stalled.into_lines();
             let alert = notice(format!("replay has stopped for {}", text::plural(count, "dead letter")));
             alerts.push(alert.section("", text::first_of(lines, NAMED, count)));
         }

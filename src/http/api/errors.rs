@@ -19,7 +19,9 @@ use crate::{
 
 /// The ingest token may not read, so the reply has only ids.
 pub async fn report(State(app): Agent, received: Received) -> Result<(StatusCode, Json<Value>)> {
-    let (text, config, now) = (received.text()?, app.config(), app.clock.now());
+    let text = received.text()?;
+    let config = app.config();
+    let now = app.clock.now();
     let (failures, is_array) = body::batch(&text, |entry| failure::read(entry, &config.masker, now))?;
     let mut items: Vec<_> = errors::report(&app, &failures).await?.into_iter().map(|id| json!({"id": id})).collect();
     Ok((StatusCode::CREATED, Json(if is_array { json!({"items": items}) } else { items.pop().into() })))

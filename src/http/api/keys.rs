@@ -70,7 +70,8 @@ pub async fn commit(State(app): Agent, body: Received) -> Result<Response> {
 
 pub async fn release(State(app): Agent, body: Received) -> Result<Response> {
     act(&app, body, |entry| {
-        let (which, claim) = (which(entry)?, identifier("claim", entry.get("claim"))?);
+        let which = which(entry)?;
+        let claim = identifier("claim", entry.get("claim"))?;
         Ok((
             which,
             Action::Release { claim: claim.ok_or("claim is missing; send the one that the claim's reply gave")? },

@@ -37,7 +37,8 @@ pub struct Listing<F, K = i64>(pub F, pub Window<K>);
 impl<S: Send + Sync, F: DeserializeOwned, K: FromStr> FromRequestParts<S> for Listing<F, K> {
     type Rejection = Problem;
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let (mut window, mut filters) = (Window::first(100), form_urlencoded::Serializer::new(String::new()));
+        let mut window = Window::first(100);
+        let mut filters = form_urlencoded::Serializer::new(String::new());
         for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
             match name.as_ref() {
                 _ if value.is_empty() => {}

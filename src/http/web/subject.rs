@@ -136,7 +136,8 @@ pub async fn show(
 }
 
 fn facts(visit: &Visit, subject: &Subject) -> Markup {
-    let (monitor, check) = (&subject.state.monitor, &subject.state.check);
+    let monitor = &subject.state.monitor;
+    let check = &subject.state.check;
     html! {
         dl.card.facts {
             @if subject.unwatched_because().is_none() { (fact("Schedule", schedule(subject))) }

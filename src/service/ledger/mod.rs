@@ -180,7 +180,8 @@ impl<'a> Ledger<'a> {
 
     /// Opens, updates or resolves the subject's incident.
     pub async fn judge(&mut self, slot: Slot, verdict: Verdict) -> Result<()> {
-        let (now, subject) = (self.now, &mut self.entries[slot.0].subject);
+        let now = self.now;
+        let subject = &mut self.entries[slot.0].subject;
         let verdict = subject.weigh(verdict, now, self.config.calendar());
         if matches!(verdict, Verdict::Well(_))
             && subject.state.incident.is_some()
@@ -216,7 +217,8 @@ impl<'a> Ledger<'a> {
             self.escalate(slot).await?;
             self.set_wake(slot);
         }
-        let (mut states, mut rows) = (Vec::new(), Vec::new());
+        let mut states = Vec::new();
+        let mut rows = Vec::new();
         for Entry { subject, stored, .. } in &self.entries {
             if *stored == Some(indexed(subject)) { states.push(subject) } else { rows.push(subject) }
         }

@@ -23,7 +23,8 @@ use crate::{
 impl Ledger<'_> {
     /// Has whatever is held back looked at again, since a hold may have ended.
     pub fn lift_holds(&mut self) {
-        (self.wake_held, self.holds) = (true, None);
+        self.wake_held = true;
+        self.holds = None;
     }
 
     pub async fn hold_on(&mut self, slot: Slot) -> Result<Option<Hold>> {
@@ -42,7 +43,8 @@ impl Ledger<'_> {
     /// Puts what there is to say of a subject in the outbox. The commit does this for every subject;
     /// call it between two events that must each be heard of.
     pub async fn tell(&mut self, slot: Slot) -> Result<()> {
-        let (config, now) = (self.config.clone(), self.now);
+        let config = self.config.clone();
+        let now = self.now;
         let due = |at: Option<Time>| at.is_some_and(|at| at <= now);
         let has_news = due(self[slot].tell_at(&config.alerts));
         self.entries[slot.0].hold = if has_news { self.hold_on(slot).await? } else { None };

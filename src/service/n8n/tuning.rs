@@ -6,7 +6,8 @@ use crate::{config::Tuning, domain::alert::Alert, n8n::workflow::Workflow, servi
 impl Poll<'_> {
     /// Gives an alert for each tuning that has newly failed to match.
     pub(super) fn match_tunings(&mut self) -> Vec<Alert> {
-        let (before, mut alerts) = (std::mem::take(&mut self.memory.tuned), Vec::new());
+        let before = std::mem::take(&mut self.memory.tuned);
+        let mut alerts = Vec::new();
         for tuning in &self.instance.tunings {
             let known = before.get(&tuning.workflow);
             let matched = self.workflow_for(tuning, known.and_then(Option::as_deref)).map(|found| found.id.clone());

@@ -122,8 +122,8 @@ function scheduleIn({ elements }) {
   const changed = kinds.filter((field) => field.value.trim() && field.value !== field.defaultValue);
   const filled = kinds.filter((field) => field.value.trim());
   const chosen = [changed, filled, kinds].find((fields) => fields.length > 0);
-  const valueOf = (field) => field.value.trim() || field.dataset.inherited || "";
-  return new URLSearchParams([...chosen, elements.timezone].map((field) => [field.name, valueOf(field)]));
+  const typedIn = (field) => field.value.trim() || field.dataset.inherited || "";
+  return new URLSearchParams([...chosen, elements.timezone].map((field) => [field.name, typedIn(field)]));
 }
 
 let latestPreview = 0;

@@ -188,7 +188,9 @@ impl Dispatch {
             // Those whom the trouble was escalated to hear of its end, though they hear of nothing that follows.
             None => !escalation::is_step(&copy.destination),
         });
-        if !self.copies.iter().any(|copy| copy.state == State::Pending) {
+        // It must not count as an alert that nobody has, or a reload would send it again, after the later one.
+        let was_for_it = self.copy_for(destination).is_some();
+        if was_for_it || !self.copies.iter().any(|copy| copy.state == State::Pending) {
             self.reached_someone(destination, now);
         }
     }

@@ -103,7 +103,7 @@ async fn a_wrong_token_or_length_is_refused_with_no_body_sent() {
 async fn a_body_of_no_stated_length_has_the_same_limit() {
     let world = World::start(Sqlite, &format!("{JOB}[server]\nmax_body = '1KiB'")).await;
     let start = format!(
-        "POST /api/v1/runs HTTP/1.1\r\nAuthorization: Bearer {INGEST}\r\nTransfer-Encoding: chunked\r\n\r\n401\r\n{:1025}\r\n",
+        "POST /api/v1/errors HTTP/1.1\r\nAuthorization: Bearer {INGEST}\r\nTransfer-Encoding: chunked\r\n\r\n401\r\n{:1025}\r\n",
         ""
     );
     assert_has!(rest_of(open(&world, &start).await).await, "413", "server.max_body");

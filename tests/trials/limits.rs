@@ -62,7 +62,11 @@ async fn honest_pings(agent: &Client) {
 
 fn stayed_under(megabytes: usize, agent: &Process, load: &str) {
     let status = std::fs::read_to_string(format!("/proc/{}/status", agent.id())).unwrap();
-    let kib: usize = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    let figure = |name: &str| -> usize {
+        status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    // The program's own code is left out, since a debug build has several times as much as a release.
+    let kib = figure("VmHWM:") - figure("RssFile:");
     println!("{load}: at most {} MB", kib * 1024 / 1_000_000);
     assert!(kib * 1024 < megabytes * 1_000_000, "{load}: {kib} KiB");
 }

@@ -67,8 +67,8 @@ pub async fn run(backends: &[Backend]) {
             let used = processor_time(agent.id()) - spent;
             let peak = memory(agent.id(), "VmHWM");
             println!("| {poll} ({backend:?}) | {made} | {} | {} | {peak:.0} MB |", ms(took.duration()), ms(used));
-            requests = requests + made;
-            spent = spent + used;
+            requests += made;
+            spent += used;
             ended = Some(end);
         }
         agent.end(Signal::TERM).await;
